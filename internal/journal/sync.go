@@ -1,0 +1,63 @@
+package journal
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/replagent/replagent/internal/wake"
+	"github.com/replagent/replagent/replication/stream"
+)
+
+// syncDelay gathers commits into one sync, and keeps that sync from competing
+// for the disk with the commit that is on its way to readers.
+const syncDelay = 100 * time.Millisecond
+
+// Sync implements stream.History.
+func (j *Journal) Sync() error {
+	j.syncing.Lock()
+	defer j.syncing.Unlock()
+	return j.syncTo(j.Head().Position)
+}
+
+// syncTo makes the journal durable up to a commit. The caller holds syncing.
+func (j *Journal) syncTo(commit stream.Position) error {
+	j.mu.Lock()
+	broken, done := j.broken, commit.Offset <= j.durable.Offset
+	j.mu.Unlock()
+	if broken != nil || done || j.file == nil {
+		return broken
+	}
+	err := unix.Fdatasync(int(j.file.Fd()))
+	if err == nil {
+		// The note reaches the disk some time later, so it is never ahead.
+		_, err = j.file.WriteAt(syncedNote(commit.Offset), syncedAt)
+	}
+	defer j.changed.Notify()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if err != nil {
+		// The kernel may have dropped the pages, and would report success next time.
+		j.broken = fmt.Errorf("%w: sync failed: %w", stream.ErrCorrupt, err)
+		return j.broken
+	}
+	j.durable = commit
+	return nil
+}
+
+// KeepSynced syncs shortly after each commit, until ctx ends. A failure comes
+// back from the next write.
+func (j *Journal) KeepSynced(ctx context.Context) {
+	dirty := func() bool {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		return j.broken == nil && j.durable.Offset < j.head.Position.Offset
+	}
+	for j.changed.Until(ctx, dirty) == nil && wake.After(ctx, syncDelay) == nil {
+		if err := j.Sync(); err != nil {
+			j.opts.Logger.Error("journal sync failed", "error", err)
+		}
+	}
+}

@@ -1,0 +1,221 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/replagent/replagent/replication/stream"
+)
+
+// Write implements stream.Writer.
+func (j *Journal) Write(p []byte) (int, error) {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	for rest := p; len(rest) > 0; {
+		if len(j.body) == maxBody {
+			if _, err := j.seal(nil); err != nil {
+				return len(p) - len(rest), err
+			}
+		}
+		n := min(len(rest), maxBody-len(j.body))
+		j.body, rest = append(j.body, rest[:n]...), rest[n:]
+	}
+	return len(p), nil
+}
+
+// Commit implements stream.Writer.
+func (j *Journal) Commit(mark []byte) (stream.Position, error) { return j.commit(mark, false) }
+
+// CommitDurably implements stream.Writer.
+func (j *Journal) CommitDurably(mark []byte) (stream.Position, error) { return j.commit(mark, true) }
+
+func (j *Journal) commit(mark []byte, durably bool) (stream.Position, error) {
+	if len(mark) == 0 || len(mark) > stream.MaxMark {
+		return stream.Position{}, fmt.Errorf("a commit's mark has %d bytes, outside 1 to %d", len(mark), stream.MaxMark)
+	}
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	commit, err := j.seal(mark)
+	if err == nil && durably {
+		j.syncing.Lock()
+		defer j.syncing.Unlock()
+		err = j.syncTo(commit.Position)
+	}
+	if err != nil {
+		return stream.Position{}, err
+	}
+	j.mu.Lock()
+	j.head = commit
+	j.mu.Unlock()
+	j.changed.Notify()
+	return commit.Position, nil
+}
+
+// seal stores the buffered body as a batch. The caller holds writing.
+func (j *Journal) seal(mark []byte) (stream.Commit, error) {
+	from := j.Tail()
+	b := makeBatch(j.scratch, from, j.body, mark, time.Now())
+	j.scratch = b
+	if err := j.store(b, b.end(from)); err != nil {
+		return stream.Commit{}, err
+	}
+	j.body = j.body[:0]
+	return b.commit(from), nil
+}
+
+// Append stores a run of batches as the primary made them. They must continue
+// the tail, so neither a gap nor another history can get in.
+func (j *Journal) Append(run []byte) error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	defer j.changed.Notify()
+	for len(run) > 0 {
+		// Stop at the last commit, where a new segment may begin.
+		var commit stream.Commit
+		at, size, committed := j.Tail(), 0, 0
+		for size < len(run) {
+			b, err := cutBatch(run[size:], at)
+			if err != nil {
+				return fmt.Errorf("%w: %w", ErrBadRun, err)
+			}
+			size += len(b)
+			if b.commits() {
+				commit, committed = b.commit(at), size
+			}
+			at = b.end(at)
+		}
+		if committed == 0 {
+			return j.store(run, at)
+		}
+		if err := j.store(run[:committed], commit.Position); err != nil {
+			return err
+		}
+		j.mu.Lock()
+		j.head = commit
+		j.mu.Unlock()
+		run = run[committed:]
+	}
+	return nil
+}
+
+// ErrBadRun means that what was given to Append does not continue the journal.
+var ErrBadRun = errors.New("the batches do not continue the journal")
+
+// store writes batches at the tail. The caller holds writing.
+func (j *Journal) store(data []byte, end stream.Position) error {
+	j.mu.Lock()
+	broken, tail, between := j.broken, j.tail, j.tail == j.head.Position
+	var last segment
+	if len(j.segments) > 0 {
+		last = j.segments[len(j.segments)-1]
+	}
+	j.mu.Unlock()
+	switch {
+	case broken != nil:
+		return broken
+	case j.file == nil:
+		return fmt.Errorf("%w: it has no segment to write to", stream.ErrCorrupt)
+	}
+
+	err := j.makeRoom(len(data))
+	if err == nil && between && int64(tail.Offset-last.base.Offset) >= j.segmentSize() {
+		last, err = j.rotate(tail)
+	}
+	if err == nil {
+		_, err = j.file.WriteAt(data, last.fileOffset(tail.Offset))
+	}
+	if err != nil {
+		return fmt.Errorf("write the journal: %w", err)
+	}
+	j.mu.Lock()
+	j.tail = end
+	j.mu.Unlock()
+	return nil
+}
+
+// rotate begins a segment at the head. The caller holds writing.
+func (j *Journal) rotate(head stream.Position) (segment, error) {
+	j.syncing.Lock()
+	defer j.syncing.Unlock()
+	if err := j.syncTo(head); err != nil {
+		return segment{}, err
+	}
+	s, file, err := createSegment(j.opts.Dir, head)
+	if err != nil {
+		return segment{}, err
+	}
+	old := j.file
+	j.file = file
+	j.mu.Lock()
+	j.segments = append(j.segments, s)
+	j.mu.Unlock()
+	return s, errors.Join(old.Close(), j.trim(false))
+}
+
+// Abort implements stream.Writer.
+func (j *Journal) Abort() error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	j.body = j.body[:0]
+	j.mu.Lock()
+	if j.tail == j.head.Position || len(j.segments) == 0 {
+		j.mu.Unlock()
+		return nil
+	}
+	j.tail = j.head.Position
+	size := j.segments[len(j.segments)-1].fileOffset(j.tail.Offset)
+	j.mu.Unlock()
+	if err := j.file.Truncate(size); err != nil {
+		return fmt.Errorf("discard the journal's open transaction: %w", err)
+	}
+	return nil
+}
+
+// Restart implements stream.Writer.
+func (j *Journal) Restart() (stream.Position, error) {
+	// Skipping an offset puts even a standby at the old head behind the new
+	// history, and the new hash keeps any later one from matching it.
+	base := j.Head().Position
+	base.Offset++
+	base.Hash = rand.Uint64()
+	return base, j.Reset(base)
+}
+
+// Reset discards everything, and begins again at base.
+func (j *Journal) Reset(base stream.Position) error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	j.syncing.Lock()
+	defer j.syncing.Unlock()
+	defer j.changed.Notify()
+
+	j.body = j.body[:0]
+	j.keep.Release()
+	j.mu.Lock()
+	j.resets++
+	j.segments, j.floor, j.broken = nil, 0, nil
+	j.head, j.tail, j.durable = stream.Commit{Position: base}, base, base
+	j.mu.Unlock()
+	if j.file != nil {
+		_ = j.file.Close() // its contents no longer matter
+		j.file = nil
+	}
+
+	paths, err := segmentPaths(j.opts.Dir)
+	if err == nil {
+		err = errors.Join(removeAll(paths), syncDir(j.opts.Dir))
+	}
+	var s segment
+	if err == nil {
+		s, j.file, err = createSegment(j.opts.Dir, base)
+	}
+	if err != nil {
+		return fmt.Errorf("reset the journal: %w", err)
+	}
+	j.mu.Lock()
+	j.segments = []segment{s}
+	j.mu.Unlock()
+	return nil
+}
