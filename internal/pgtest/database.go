@@ -1,0 +1,152 @@
+package pgtest
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/url"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/stretchr/testify/require"
+)
+
+// Database is one database of a scratch server, as seen by one role.
+type Database struct {
+	Server         *Server
+	Name           string
+	User, Password string
+}
+
+// Admin returns the database that every server begins with.
+func (s *Server) Admin() Database {
+	return Database{Server: s, Name: "postgres", User: Superuser, Password: s.Password}
+}
+
+// CreateDatabase makes a database with a new name. The options are those of
+// CREATE DATABASE, such as "ENCODING 'LATIN1' TEMPLATE template0". Its
+// replication slots are dropped when the test ends, which frees them for the
+// other tests of a shared server.
+func (s *Server) CreateDatabase(t testing.TB, options ...string) Database {
+	t.Helper()
+	db := s.Admin()
+	db.Name = fmt.Sprintf("db%d", s.databases.Add(1))
+	s.Admin().Exec(t, "CREATE DATABASE "+db.Name+" "+strings.Join(options, " "))
+	t.Cleanup(func() {
+		// The server may be stopped, and then it is not a shared one.
+		_, _ = s.Admin().Try(context.Background(),
+			"SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE NOT active AND database = '"+db.Name+"'")
+	})
+	return db
+}
+
+// As returns the same database for another role.
+func (d Database) As(user, password string) Database {
+	d.User, d.Password = user, password
+	return d
+}
+
+// URL returns the connection URL, password included.
+func (d Database) URL() string {
+	u := url.URL{
+		Scheme: "postgres", User: url.UserPassword(d.User, d.Password),
+		Host: d.Server.Addr(), Path: "/" + d.Name, RawQuery: "sslmode=disable",
+	}
+	return u.String()
+}
+
+// Session is one connection, for statements that depend on each other.
+type Session struct{ *pgx.Conn }
+
+// Connect opens a session that is closed when the test ends.
+func (d Database) Connect(t testing.TB) Session {
+	t.Helper()
+	conn, err := pgx.Connect(t.Context(), d.URL())
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = conn.Close(context.Background()) })
+	return Session{conn}
+}
+
+// Try runs statements as one simple query, and returns their rows as
+// `psql -At` prints them: a line each, with | between columns and NULL empty.
+func (s Session) Try(ctx context.Context, sql string) (string, error) {
+	return query(ctx, s.PgConn(), sql)
+}
+
+// Run is Try for statements that must succeed.
+func (s Session) Run(t testing.TB, sql string) string {
+	t.Helper()
+	rows, err := s.Try(t.Context(), sql)
+	require.NoError(t, err, sql)
+	return rows
+}
+
+// Try is Session.Try on a connection of its own.
+func (d Database) Try(ctx context.Context, sql string) (string, error) {
+	conn, err := pgconn.Connect(ctx, d.URL())
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	return query(ctx, conn, sql)
+}
+
+// Query is Try for statements that must succeed.
+func (d Database) Query(t testing.TB, sql string) string {
+	t.Helper()
+	rows, err := d.Try(t.Context(), sql)
+	require.NoError(t, err, sql)
+	return rows
+}
+
+// Exec runs statements that must succeed, as one transaction unless they say otherwise.
+func (d Database) Exec(t testing.TB, sql string) {
+	t.Helper()
+	d.Query(t, sql)
+}
+
+func query(ctx context.Context, conn *pgconn.PgConn, sql string) (string, error) {
+	results, err := conn.Exec(ctx, sql).ReadAll()
+	var lines []string
+	for _, result := range results {
+		for _, row := range result.Rows {
+			lines = append(lines, string(bytes.Join(row, []byte("|"))))
+		}
+	}
+	return strings.Join(lines, "\n"), err
+}
+
+// Command prepares a client program of the server's version, such as pgbench,
+// to connect to this database.
+func (d Database) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, d.Server.Programs.Path(program), args...)
+	cmd.Env = append(Environ(), "PGHOST=127.0.0.1", fmt.Sprint("PGPORT=", d.Server.Port), "PGSSLMODE=disable",
+		"PGDATABASE="+d.Name, "PGUSER="+d.User, "PGPASSWORD="+d.Password)
+	return cmd
+}
+
+// Output runs a client program that must succeed, and returns what it printed.
+func (d Database) Output(t testing.TB, program string, args ...string) string {
+	t.Helper()
+	return output(t, d.Command(t.Context(), program, args...))
+}
+
+// Script runs a script through psql, which commits each statement by itself.
+func (d Database) Script(t testing.TB, script string) {
+	t.Helper()
+	cmd := d.Command(t.Context(), "psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1")
+	cmd.Stdin = strings.NewReader(script)
+	output(t, cmd)
+}
+
+func output(t testing.TB, cmd *exec.Cmd) string {
+	t.Helper()
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	require.NoError(t, err, "%s\n%s", cmd, &stderr)
+	return string(out)
+}
