@@ -1,0 +1,85 @@
+package harness
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"strconv"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/replication"
+)
+
+// Run runs a command, such as "check", with the agent's settings file.
+func (a *Agent) Run(args ...string) Result {
+	a.t.Helper()
+	if a.Process == nil {
+		a.writeSettings()
+	}
+	result := Spawn(a.t, Command(a.binary(), append(args, "--config", a.ConfigFile)...)).Wait()
+	requireNoCrash(a.t, result.Stderr)
+	return result
+}
+
+// Status returns what status --json prints, once the agent answers.
+func (a *Agent) Status() replication.Status {
+	a.t.Helper()
+	return a.AwaitStatus("an answer", func(replication.Status) bool { return true })
+}
+
+// AwaitStatus returns the first status that satisfies a condition, and fails
+// at once if the agent exits.
+func (a *Agent) AwaitStatus(what string, holds func(replication.Status) bool) replication.Status {
+	a.t.Helper()
+	var status replication.Status
+	Retry(a.t, what+" from "+a.Options.Name, func() (err error) {
+		a.requireRunning()
+		if status, err = a.askStatus(); err == nil && !holds(status) {
+			return fmt.Errorf("the status is %+v", status)
+		}
+		return err
+	})
+	return status
+}
+
+// AwaitReady waits until the agent calls itself ready.
+func (a *Agent) AwaitReady() replication.Status {
+	a.t.Helper()
+	return a.AwaitStatus("readiness", func(s replication.Status) bool { return s.Ready })
+}
+
+// CatchUp runs wait on a standby, so that all that the primary has committed is readable there.
+func (a *Agent) CatchUp() {
+	a.t.Helper()
+	a.wait()
+}
+
+// AwaitStandbys runs wait on a primary, so that n standbys hold all that it has committed.
+func (a *Agent) AwaitStandbys(n int) {
+	a.t.Helper()
+	a.wait("--standbys", strconv.Itoa(n))
+}
+
+func (a *Agent) wait(args ...string) {
+	a.t.Helper()
+	a.Status()
+	result := a.Run(append([]string{"wait", "--timeout", Patience.String()}, args...)...)
+	require.Zero(a.t, result.Code, "wait on %s: %s", a.Options.Name, result.Stderr)
+}
+
+// askStatus is polled, so it keeps no output and uses the binary that starts quickly.
+func (a *Agent) askStatus() (replication.Status, error) {
+	cmd := Command(PlainBinary(a.t), "status", "--json", "--config", a.ConfigFile)
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	bounded := exec.CommandContext(ctx, cmd.Path, cmd.Args[1:]...)
+	bounded.Env = cmd.Env
+	var status replication.Status
+	out, err := bounded.CombinedOutput()
+	if err != nil {
+		return status, fmt.Errorf("status: %w: %s", err, out)
+	}
+	return status, json.Unmarshal(out, &status)
+}

@@ -1,0 +1,185 @@
+package proxy
+
+import (
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/time/rate"
+
+	"github.com/replagent/replagent/integration/harness"
+)
+
+// Mode is what the proxy does with a connection.
+type Mode int
+
+// The modes.
+const (
+	// Forward relays new connections.
+	Forward Mode = iota
+	// Drop accepts new connections and closes them at once.
+	Drop
+	// Hang accepts new connections and never answers.
+	Hang
+	// BlackHole is Hang, and also swallows all traffic on open connections,
+	// their close included. Like a lost NAT entry, it is final for those.
+	BlackHole
+)
+
+// Proxy relays connections to one target. It is safe for concurrent use.
+type Proxy struct {
+	listener net.Listener
+	target   string
+	down, up direction
+	delay    atomic.Int64
+	accepted atomic.Int64
+	workers  sync.WaitGroup
+
+	mu       sync.Mutex
+	mode     Mode
+	links    map[*link]struct{}
+	cutEvery int64
+	nextCut  int64
+	cutsLeft int
+	cuts     int
+}
+
+// direction is what all connections share of one direction.
+type direction struct {
+	bytes     atomic.Int64
+	bandwidth *rate.Limiter
+}
+
+// Start runs a proxy to a host and port until the test ends.
+func Start(t harness.T, target string) *Proxy {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	p := &Proxy{listener: listener, target: target, links: map[*link]struct{}{}}
+	p.down.bandwidth, p.up.bandwidth = rate.NewLimiter(rate.Inf, 0), rate.NewLimiter(rate.Inf, 0)
+	ctx, cancel := context.WithCancel(context.Background())
+	p.workers.Go(func() { p.accept(ctx) })
+	t.Cleanup(func() {
+		cancel()
+		_ = listener.Close()
+		p.workers.Wait()
+	})
+	return p
+}
+
+// Addr returns the host and port to dial.
+func (p *Proxy) Addr() string { return p.listener.Addr().String() }
+
+// Downstream returns the bytes taken from the target, delivered or not.
+func (p *Proxy) Downstream() int64 { return p.down.bytes.Load() }
+
+// Bytes returns the bytes taken in both directions.
+func (p *Proxy) Bytes() int64 { return p.down.bytes.Load() + p.up.bytes.Load() }
+
+// Accepted returns the number of connections so far.
+func (p *Proxy) Accepted() int { return int(p.accepted.Load()) }
+
+// SetMode changes what happens to connections.
+func (p *Proxy) SetMode(mode Mode) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mode = mode
+	if mode == BlackHole {
+		for l := range p.links {
+			l.swallowed.Store(true)
+		}
+	}
+}
+
+// Throttle makes all connections share so many bytes a second in each
+// direction. Zero lifts the limit.
+func (p *Proxy) Throttle(bytesPerSecond int) {
+	limit := rate.Limit(bytesPerSecond)
+	if bytesPerSecond == 0 {
+		limit = rate.Inf
+	}
+	for _, d := range []*direction{&p.down, &p.up} {
+		d.bandwidth.SetBurst(max(packetSize, bytesPerSecond/turnsPerSecond))
+		d.bandwidth.SetLimit(limit)
+	}
+}
+
+// Delay adds half of roundTrip to each direction.
+func (p *Proxy) Delay(roundTrip time.Duration) { p.delay.Store(int64(roundTrip / 2)) }
+
+// Cut resets every open connection.
+func (p *Proxy) Cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cut()
+}
+
+// CutEvery cuts each time so many more bytes have gone downstream, up to a
+// number of times. Going by bytes makes a test the same on any machine.
+func (p *Proxy) CutEvery(bytes int64, times int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cutEvery, p.nextCut, p.cutsLeft = bytes, p.Downstream()+bytes, times
+}
+
+// Cuts returns the number of cuts so far.
+func (p *Proxy) Cuts() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.cuts
+}
+
+func (p *Proxy) cutIfDue() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.cutsLeft > 0 && p.Downstream() >= p.nextCut {
+		p.cutsLeft--
+		p.nextCut = p.Downstream() + p.cutEvery
+		p.cut()
+	}
+}
+
+func (p *Proxy) cut() {
+	p.cuts++
+	for l := range p.links {
+		l.reset()
+	}
+}
+
+func (p *Proxy) accept(ctx context.Context) {
+	for {
+		client, err := p.listener.Accept()
+		if err != nil {
+			return
+		}
+		p.accepted.Add(1)
+		p.workers.Go(func() { p.serve(ctx, client) })
+	}
+}
+
+func (p *Proxy) serve(ctx context.Context, client net.Conn) {
+	ctx, reset := context.WithCancel(ctx)
+	defer reset()
+	l := &link{proxy: p, reset: reset}
+
+	p.mu.Lock()
+	mode := p.mode
+	p.links[l] = struct{}{}
+	p.mu.Unlock()
+
+	switch mode {
+	case Forward:
+		l.relay(ctx, client)
+	case Hang, BlackHole:
+		hang(ctx, client)
+	case Drop:
+	}
+	_ = client.Close()
+
+	p.mu.Lock()
+	delete(p.links, l)
+	p.mu.Unlock()
+}

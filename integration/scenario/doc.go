@@ -1,0 +1,4 @@
+// Package scenario holds the tests of links, guards and restarts that every
+// engine must pass with real processes. An engine's test package describes
+// its databases with an [Engine] and calls [Run].
+package scenario
