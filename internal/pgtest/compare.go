@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"testing"
 
 	"github.com/stretchr/testify/require"
 )
@@ -19,7 +18,7 @@ const userTables = `SELECT c.oid::regclass::text FROM pg_class c JOIN pg_namespa
 
 // Digests returns, for each of the user's tables, the number of rows and a
 // hash of them that ignores their order but not how often each occurs.
-func (d Database) Digests(t testing.TB) map[string]string {
+func (d Database) Digests(t T) map[string]string {
 	t.Helper()
 	session := d.Connect(t)
 	defer func() { _ = session.Close(t.Context()) }()
@@ -35,7 +34,7 @@ func (d Database) Digests(t testing.TB) map[string]string {
 
 // RequireSameRows fails the test unless both databases have the same tables
 // with the same rows. It shares no code with the agent.
-func RequireSameRows(t testing.TB, want, got Database) {
+func RequireSameRows(t T, want, got Database) {
 	t.Helper()
 	wanted, found := want.Digests(t), got.Digests(t)
 	require.NotEmpty(t, wanted, "there is no table to compare")
@@ -47,7 +46,7 @@ func RequireSameRows(t testing.TB, want, got Database) {
 	require.Equal(t, wanted, found)
 }
 
-func differingRows(t testing.TB, want, got Database, table string) string {
+func differingRows(t T, want, got Database, table string) string {
 	t.Helper()
 	const maxRows, maxWidth = 10, 200
 	sql := pinnedOutput + fmt.Sprintf("SELECT left(ROW(r.*)::text, %d) || ' #' || hashtext(ROW(r.*)::text) FROM ONLY %s r", maxWidth, table)
@@ -69,7 +68,7 @@ func differingRows(t testing.TB, want, got Database, table string) string {
 
 // SchemaDump returns pg_dump's schema with the given options, less the lines
 // that differ from run to run or name a version.
-func (d Database) SchemaDump(t testing.TB, options ...string) string {
+func (d Database) SchemaDump(t T, options ...string) string {
 	t.Helper()
 	dump := d.Output(t, "pg_dump", append([]string{"--schema-only"}, options...)...)
 	return regexp.MustCompile(`(?m)^(--.*|\\(un)?restrict .*|)\n`).ReplaceAllString(dump, "")

@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"os/exec"
 	"strings"
-	"testing"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -30,7 +29,7 @@ func (s *Server) Admin() Database {
 // CREATE DATABASE, such as "ENCODING 'LATIN1' TEMPLATE template0". Its
 // replication slots are dropped when the test ends, which frees them for the
 // other tests of a shared server.
-func (s *Server) CreateDatabase(t testing.TB, options ...string) Database {
+func (s *Server) CreateDatabase(t T, options ...string) Database {
 	t.Helper()
 	db := s.Admin()
 	db.Name = fmt.Sprintf("db%d", s.databases.Add(1))
@@ -62,7 +61,7 @@ func (d Database) URL() string {
 type Session struct{ *pgx.Conn }
 
 // Connect opens a session that is closed when the test ends.
-func (d Database) Connect(t testing.TB) Session {
+func (d Database) Connect(t T) Session {
 	t.Helper()
 	conn, err := pgx.Connect(t.Context(), d.URL())
 	require.NoError(t, err)
@@ -77,7 +76,7 @@ func (s Session) Try(ctx context.Context, sql string) (string, error) {
 }
 
 // Run is Try for statements that must succeed.
-func (s Session) Run(t testing.TB, sql string) string {
+func (s Session) Run(t T, sql string) string {
 	t.Helper()
 	rows, err := s.Try(t.Context(), sql)
 	require.NoError(t, err, sql)
@@ -95,7 +94,7 @@ func (d Database) Try(ctx context.Context, sql string) (string, error) {
 }
 
 // Query is Try for statements that must succeed.
-func (d Database) Query(t testing.TB, sql string) string {
+func (d Database) Query(t T, sql string) string {
 	t.Helper()
 	rows, err := d.Try(t.Context(), sql)
 	require.NoError(t, err, sql)
@@ -103,7 +102,7 @@ func (d Database) Query(t testing.TB, sql string) string {
 }
 
 // Exec runs statements that must succeed, as one transaction unless they say otherwise.
-func (d Database) Exec(t testing.TB, sql string) {
+func (d Database) Exec(t T, sql string) {
 	t.Helper()
 	d.Query(t, sql)
 }
@@ -129,20 +128,20 @@ func (d Database) Command(ctx context.Context, program string, args ...string) *
 }
 
 // Output runs a client program that must succeed, and returns what it printed.
-func (d Database) Output(t testing.TB, program string, args ...string) string {
+func (d Database) Output(t T, program string, args ...string) string {
 	t.Helper()
 	return output(t, d.Command(t.Context(), program, args...))
 }
 
 // Script runs a script through psql, which commits each statement by itself.
-func (d Database) Script(t testing.TB, script string) {
+func (d Database) Script(t T, script string) {
 	t.Helper()
 	cmd := d.Command(t.Context(), "psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1")
 	cmd.Stdin = strings.NewReader(script)
 	output(t, cmd)
 }
 
-func output(t testing.TB, cmd *exec.Cmd) string {
+func output(t T, cmd *exec.Cmd) string {
 	t.Helper()
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr

@@ -3,7 +3,6 @@ package pgtest
 import (
 	"errors"
 	"sync"
-	"testing"
 
 	"github.com/stretchr/testify/require"
 )
@@ -20,7 +19,7 @@ type Pool struct {
 }
 
 // Server returns the server of that name, which the first call starts with opts.
-func (p *Pool) Server(t testing.TB, name string, opts Options) *Server {
+func (p *Pool) Server(t T, name string, opts Options) *Server {
 	t.Helper()
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
-	"testing"
 
 	"github.com/stretchr/testify/require"
 )
@@ -76,29 +75,29 @@ func candidateDirs() []string {
 
 // Find returns the programs of a major version, where 0 means the default.
 // It skips the test if that version is not installed.
-func Find(t testing.TB, version int) Programs {
+func Find(t T, version int) Programs {
 	t.Helper()
 	installed := Installed()
 	if len(installed) == 0 {
 		if dirs := os.Getenv(dirsVariable); dirs != "" {
-			t.Fatalf("%s=%s holds no PostgreSQL server of version %d to %d that can be run",
-				dirsVariable, dirs, OldestVersion, NewestVersion)
+			fail(t, fmt.Sprintf("%s=%s holds no PostgreSQL server of version %d to %d that can be run",
+				dirsVariable, dirs, OldestVersion, NewestVersion))
 		}
-		t.Skip("no PostgreSQL server programs found: `make test` installs them")
+		skip(t, "no PostgreSQL server programs found: `make test` installs them")
 	}
-	absent := t.Skip
+	absent := skip
 	if text := os.Getenv(versionVariable); version == 0 && text != "" {
 		var err error
 		version, err = strconv.Atoi(text)
 		require.NoError(t, err, versionVariable)
-		absent = t.Fatal
+		absent = fail
 	}
 	if version == 0 {
 		return installed[len(installed)-1]
 	}
 	i := slices.IndexFunc(installed, func(p Programs) bool { return p.Version == version })
 	if i < 0 {
-		absent(fmt.Sprintf("PostgreSQL %d is not installed: `make test` installs it where micromamba is on PATH", version))
+		absent(t, fmt.Sprintf("PostgreSQL %d is not installed: `make test` installs it where micromamba is on PATH", version))
 	}
 	return installed[i]
 }

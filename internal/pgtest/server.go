@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -72,7 +71,7 @@ type Server struct {
 }
 
 // Start starts a server that ends with the test.
-func Start(t testing.TB, opts Options) *Server {
+func Start(t T, opts Options) *Server {
 	t.Helper()
 	s, err := newServer(Find(t, opts.Version), opts.Settings)
 	require.NoError(t, err)
@@ -123,7 +122,7 @@ func newServer(programs Programs, settings []string) (_ *Server, err error) {
 func (s *Server) Addr() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(s.Port)) }
 
 // Start starts a stopped server, and returns once it accepts connections.
-func (s *Server) Start(t testing.TB) {
+func (s *Server) Start(t T) {
 	t.Helper()
 	require.Nil(t, s.process, "the server is running")
 	require.NoError(t, s.start())
@@ -131,26 +130,26 @@ func (s *Server) Start(t testing.TB) {
 
 // Stop shuts the server down as `pg_ctl stop -m fast` does, and fails the
 // test if something keeps it from ending.
-func (s *Server) Stop(t testing.TB) {
+func (s *Server) Stop(t T) {
 	t.Helper()
 	require.NoError(t, s.stop(syscall.SIGINT))
 }
 
 // Crash ends the server with no checkpoint, so that it next starts with recovery.
-func (s *Server) Crash(t testing.TB) {
+func (s *Server) Crash(t T) {
 	t.Helper()
 	require.NoError(t, s.stop(syscall.SIGQUIT))
 }
 
 // Restart is Stop and then Start.
-func (s *Server) Restart(t testing.TB) {
+func (s *Server) Restart(t T) {
 	t.Helper()
 	s.Stop(t)
 	s.Start(t)
 }
 
 // ResetWAL runs pg_resetwal with the given options on a stopped server.
-func (s *Server) ResetWAL(t testing.TB, options ...string) {
+func (s *Server) ResetWAL(t T, options ...string) {
 	t.Helper()
 	require.NoError(t, run(s.Programs.serverCommand(s.Dir, "pg_resetwal", append(options, ".")...)))
 }
