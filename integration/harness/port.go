@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+	"net"
 	"syscall"
 
 	"github.com/stretchr/testify/require"
@@ -23,4 +24,13 @@ func ReserveAddr(t T) string {
 	inet, ok := bound.(*syscall.SockaddrInet4)
 	require.True(t, ok)
 	return fmt.Sprintf("127.0.0.1:%d", inet.Port)
+}
+
+// Listening reports whether a server listens at a reserved address.
+func Listening(t T, addr string) bool {
+	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", addr)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil
 }

@@ -18,15 +18,16 @@ const (
 	turnsPerSecond = 100
 	maxRead        = 128 << 10
 	// maxInFlight is how many reads may be on their way through the delay.
-	maxInFlight = 32
+	maxInFlight = 256
 	// socketBuffer keeps loopback's buffers from hiding megabytes from the count.
-	socketBuffer = 256 << 10
+	socketBuffer = 128 << 10
 )
 
 // link is one relayed connection.
 type link struct {
 	proxy     *Proxy
 	reset     context.CancelFunc
+	delay     time.Duration
 	swallowed atomic.Bool
 }
 
@@ -40,20 +41,23 @@ func hang(ctx context.Context, client net.Conn) {
 	_, _ = io.Copy(io.Discard, client)
 }
 
-func (l *link) relay(ctx context.Context, client net.Conn) {
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", l.proxy.target)
+func (l *link) relay(ctx context.Context, client net.Conn, target string) {
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", target)
 	if err != nil {
 		return
 	}
 	defer func() { _ = server.Close() }()
-	if tcp, ok := server.(*net.TCPConn); ok {
-		_ = tcp.SetReadBuffer(socketBuffer)
-	}
+	limitBuffers(client)
+	limitBuffers(server)
 	defer context.AfterFunc(ctx, func() { abort(client); abort(server) })()
 
+	inFlight := 0
+	if l.delay > 0 {
+		inFlight = maxInFlight
+	}
 	var pumps sync.WaitGroup
 	pump := func(from, to net.Conn, d *direction) {
-		packets := make(chan packet, maxInFlight)
+		packets := make(chan packet, inFlight)
 		pumps.Go(func() { l.take(ctx, from, packets, d) })
 		pumps.Go(func() { l.deliver(ctx, packets, to) })
 	}
@@ -82,8 +86,8 @@ func (l *link) take(ctx context.Context, from net.Conn, packets chan<- packet, d
 				continue // The limit changed under us.
 			}
 			d.bytes.Add(int64(turn))
-			l.proxy.cutIfDue()
-			due := time.Now().Add(time.Duration(l.proxy.delay.Load()))
+			l.proxy.actIfDue()
+			due := time.Now().Add(l.delay)
 			select {
 			case packets <- packet{data: append([]byte(nil), data[:turn]...), due: due}:
 			case <-ctx.Done():
@@ -112,6 +116,12 @@ func (l *link) deliver(ctx context.Context, packets <-chan packet, to net.Conn) 
 	}
 	if tcp, ok := to.(*net.TCPConn); ok && !l.swallowed.Load() {
 		_ = tcp.CloseWrite()
+	}
+}
+
+func limitBuffers(conn net.Conn) {
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_, _ = tcp.SetReadBuffer(socketBuffer), tcp.SetWriteBuffer(socketBuffer)
 	}
 }
 

@@ -29,22 +29,26 @@ const (
 	BlackHole
 )
 
-// Proxy relays connections to one target. It is safe for concurrent use.
+// Proxy relays connections to a target. It is safe for concurrent use.
 type Proxy struct {
 	listener net.Listener
-	target   string
 	down, up direction
 	delay    atomic.Int64
 	accepted atomic.Int64
 	workers  sync.WaitGroup
 
 	mu       sync.Mutex
+	target   string
 	mode     Mode
 	links    map[*link]struct{}
-	cutEvery int64
-	nextCut  int64
-	cutsLeft int
+	schedule schedule
 	cuts     int
+}
+
+type schedule struct {
+	next, step int64
+	left       int
+	action     func()
 }
 
 // direction is what all connections share of one direction.
@@ -82,6 +86,13 @@ func (p *Proxy) Bytes() int64 { return p.down.bytes.Load() + p.up.bytes.Load() }
 // Accepted returns the number of connections so far.
 func (p *Proxy) Accepted() int { return int(p.accepted.Load()) }
 
+// Retarget sends new connections elsewhere.
+func (p *Proxy) Retarget(target string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.target = target
+}
+
 // SetMode changes what happens to connections.
 func (p *Proxy) SetMode(mode Mode) {
 	p.mu.Lock()
@@ -107,22 +118,30 @@ func (p *Proxy) Throttle(bytesPerSecond int) {
 	}
 }
 
-// Delay adds half of roundTrip to each direction.
+// Delay adds half of roundTrip to each direction of new connections.
 func (p *Proxy) Delay(roundTrip time.Duration) { p.delay.Store(int64(roundTrip / 2)) }
 
 // Cut resets every open connection.
 func (p *Proxy) Cut() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.cut()
+	p.cuts++
+	for l := range p.links {
+		l.reset()
+	}
 }
 
 // CutEvery cuts each time so many more bytes have gone downstream, up to a
-// number of times. Going by bytes makes a test the same on any machine.
-func (p *Proxy) CutEvery(bytes int64, times int) {
+// number of times.
+func (p *Proxy) CutEvery(bytes int64, times int) { p.Every(bytes, times, p.Cut) }
+
+// Every calls action each time so many more bytes have gone downstream, up to
+// a number of times, in place of any earlier schedule. The connection that
+// crossed the mark waits for it, so it strikes at the same point on any machine.
+func (p *Proxy) Every(bytes int64, times int, action func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.cutEvery, p.nextCut, p.cutsLeft = bytes, p.Downstream()+bytes, times
+	p.schedule = schedule{next: p.Downstream() + bytes, step: bytes, left: times, action: action}
 }
 
 // Cuts returns the number of cuts so far.
@@ -132,20 +151,17 @@ func (p *Proxy) Cuts() int {
 	return p.cuts
 }
 
-func (p *Proxy) cutIfDue() {
+func (p *Proxy) actIfDue() {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.cutsLeft > 0 && p.Downstream() >= p.nextCut {
-		p.cutsLeft--
-		p.nextCut = p.Downstream() + p.cutEvery
-		p.cut()
+	s := p.schedule
+	due := s.left > 0 && p.Downstream() >= s.next
+	if due {
+		p.schedule.left--
+		p.schedule.next = p.Downstream() + s.step
 	}
-}
-
-func (p *Proxy) cut() {
-	p.cuts++
-	for l := range p.links {
-		l.reset()
+	p.mu.Unlock()
+	if due {
+		s.action()
 	}
 }
 
@@ -163,16 +179,16 @@ func (p *Proxy) accept(ctx context.Context) {
 func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 	ctx, reset := context.WithCancel(ctx)
 	defer reset()
-	l := &link{proxy: p, reset: reset}
+	l := &link{proxy: p, reset: reset, delay: time.Duration(p.delay.Load())}
 
 	p.mu.Lock()
-	mode := p.mode
+	mode, target := p.mode, p.target
 	p.links[l] = struct{}{}
 	p.mu.Unlock()
 
 	switch mode {
 	case Forward:
-		l.relay(ctx, client)
+		l.relay(ctx, client, target)
 	case Hang, BlackHole:
 		hang(ctx, client)
 	case Drop:

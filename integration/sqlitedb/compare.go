@@ -55,6 +55,11 @@ func (db *DB) hashPages() string {
 	file, err := os.Open(backup)
 	require.NoError(db.t, err)
 	defer func() { _, _ = file.Close(), os.Remove(backup) }()
+	// The bytes up to here give the file's page size, which its length and
+	// pages imply, and its journal mode, which is no part of the data.
+	const afterJournalMode = 20
+	_, err = file.Seek(afterJournalMode, io.SeekStart)
+	require.NoError(db.t, err)
 	hash := sha256.New()
 	_, err = io.Copy(hash, file)
 	require.NoError(db.t, err)

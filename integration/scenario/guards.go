@@ -1,0 +1,166 @@
+package scenario
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/copy"
+	"github.com/replagent/replagent/integration/harness"
+	"github.com/replagent/replagent/replication"
+)
+
+const (
+	// threshold is a guard's short setting. It is ten pings or heartbeats
+	// long, so that a loaded machine does not look like a fault.
+	threshold = 2 * time.Second
+	// wedgeSpan is how long a fault is watched for a guard that must not fire.
+	wedgeSpan = 2 * threshold
+	// stallAfter puts a fault a good third into a medium copy.
+	stallAfter = 48
+)
+
+// guardsOutOfReach is settings under which no guard fires within a test.
+func guardsOutOfReach() harness.Settings {
+	return harness.QuickReconnect().With(harness.Settings{
+		"timeouts.ping_interval": "200ms", "heartbeat.interval": "200ms",
+		"timeouts.idle": "1h", "timeouts.copy_idle": "1h", "timeouts.copy_stall": "1h",
+		"timeouts.stream_stall": "1h", "timeouts.supervisor": "10h", "heartbeat.timeout": "1h",
+	})
+}
+
+// onlyGuards is guardsOutOfReach, but with the given settings at threshold.
+func onlyGuards(keys ...string) harness.Settings {
+	settings := guardsOutOfReach()
+	for _, key := range keys {
+		settings[key] = threshold.String()
+	}
+	return settings
+}
+
+// stall is a fault in mid-copy, with the guard that is there for it.
+type stall struct {
+	fault string
+	cause replication.Cause
+	keys  []string
+	// blind are the settings of guards that this fault keeps fed.
+	blind []string
+}
+
+func stalls() []stall {
+	idle := []string{"timeouts.idle", "timeouts.copy_idle"}
+	heartbeat := []string{"heartbeat.timeout"}
+	return []stall{
+		{"copy-silence", replication.CauseIdle, idle, heartbeat},
+		{"copy-stall", replication.CauseCopyStall, []string{"timeouts.copy_stall"}, append(heartbeat, idle...)},
+		{"session-silence", replication.CauseHeartbeat, heartbeat, idle},
+	}
+}
+
+// startStalled starts a copy and returns when it has run into the fault.
+func (e Engine) startStalled(t *testing.T, fault string, settings harness.Settings) *Pair {
+	p := e.NewPair(t, medium, harness.Options{Fault: fmt.Sprintf("%s:%d", fault, stallAfter), Settings: settings})
+	p.Standby.Start()
+	p.Standby.AwaitStatus("a cursor near the fault", func(s replication.Status) bool {
+		return s.Copy.DoneBytes >= stallAfter*copy.ChunkSize/2
+	})
+	return p
+}
+
+func (e Engine) guardResumesStalledCopyAtCursor(t *testing.T) {
+	for _, s := range stalls() {
+		t.Run(string(s.cause), func(t *testing.T) {
+			p := e.startStalled(t, s.fault, onlyGuards(s.keys...))
+			p.App.Commit(1)
+
+			require.Equal(t, string(s.cause), p.Standby.AwaitLogged("reconnecting", 1).Text("cause"))
+			resumed := p.Standby.AwaitLogged("copy resumed", 1)
+			require.GreaterOrEqual(t, resumed.Int("done_bytes"), int64(stallAfter*copy.ChunkSize/2))
+			p.Converge()
+
+			require.Positive(t, p.requireReconnectsOnlyFor(s.cause)[s.cause])
+			p.requireOneCopy()
+			require.True(t, p.Primary.Running())
+			// Starting over would take a third more.
+			p.requireResendAtMost(e.MaxResend, p.unbrokenBytes())
+		})
+	}
+}
+
+// The controls show that it is the guard which ends each stall, and not the
+// fault wearing off or a timer elsewhere.
+func (e Engine) stalledCopyStaysWedgedWithoutItsGuard(t *testing.T) {
+	for _, s := range stalls() {
+		t.Run(string(s.cause), func(t *testing.T) {
+			p := e.startStalled(t, s.fault, onlyGuards(s.blind...))
+			p.App.Commit(1)
+			p.requireCopyWedged()
+		})
+	}
+}
+
+func (p *Pair) requireCopyWedged() {
+	p.t.Helper()
+	harness.Throughout(p.t, wedgeSpan, func() {
+		status := p.Standby.Status()
+		require.Equal(p.t, replication.StateCopying, status.State)
+		require.False(p.t, status.Ready)
+		require.Less(p.t, status.Copy.DoneBytes, status.Copy.TotalBytes)
+	})
+	p.requireReconnectsOnlyFor()
+}
+
+func (e Engine) reloadRetunesArmedGuard(t *testing.T) {
+	p := e.startStalled(t, "copy-stall", guardsOutOfReach())
+
+	p.Standby.Reload(harness.Settings{"timeouts.copy_stall": threshold.String(), "timeouts.idle": "soon"})
+	p.requireCopyWedged()
+	require.Contains(t, p.Standby.Log(), "timeouts.idle", "the log names the key that made the reload fail")
+
+	p.Standby.Reload(onlyGuards("timeouts.copy_stall"))
+	p.Converge()
+	require.Positive(t, p.requireReconnectsOnlyFor(replication.CauseCopyStall)[replication.CauseCopyStall])
+	p.requireOneCopy()
+}
+
+func (e Engine) silenceAtCopyStartGetsTheWideThreshold(t *testing.T) {
+	p := e.NewPair(t, Small, harness.Options{Fault: "copy-silence:0", Settings: onlyGuards("timeouts.idle")})
+	p.Standby.Start()
+	p.Standby.AwaitLogged("copy started", 1)
+	p.requireCopyWedged()
+}
+
+// startStalledStream returns a caught-up pair whose next change is withheld.
+func (e Engine) startStalledStream(t *testing.T, settings harness.Settings) *Pair {
+	p := e.StartPair(t, Small, settings)
+	p.Standby.Stop()
+	p.Primary.Stop()
+	p.Primary.Options.Fault = "stream-stall:0"
+	p.Primary.Start()
+	p.Primary.AwaitReady()
+	p.Standby.Start()
+	p.App.Commit(1)
+	return p
+}
+
+func (e Engine) guardResumesStalledStream(t *testing.T) {
+	p := e.startStalledStream(t, onlyGuards("timeouts.stream_stall"))
+	p.awaitArrival()
+	require.Positive(t, p.requireReconnectsOnlyFor(replication.CauseStreamStall)[replication.CauseStreamStall])
+	p.Converge()
+	p.requireOneCopy()
+}
+
+func (e Engine) stalledStreamStaysWedgedWithoutItsGuard(t *testing.T) {
+	p := e.startStalledStream(t, onlyGuards("timeouts.idle", "timeouts.copy_stall", "heartbeat.timeout"))
+	p.Standby.AwaitStatus("lag", func(s replication.Status) bool { return s.LagBytes > 0 })
+
+	require.Equal(t, 1, p.Standby.Run("wait", "--timeout", wedgeSpan.String()).Code)
+	written, err := p.Replica.Written(t.Context())
+	require.NoError(t, err)
+	require.Zero(t, written)
+	require.Positive(t, p.Standby.Status().LagSeconds)
+	p.requireReconnectsOnlyFor()
+}

@@ -1,0 +1,22 @@
+package integration
+
+import (
+	"testing"
+
+	"github.com/replagent/replagent/integration/harness"
+	"github.com/replagent/replagent/integration/scenario"
+	"github.com/replagent/replagent/integration/sqlitedb"
+)
+
+func sqliteEngine() scenario.Engine {
+	return scenario.Engine{
+		New:       func(t harness.T) scenario.Database { return sqlitedb.New(t) },
+		LargeSize: 500e6,
+		MaxResend: 1.1,
+	}
+}
+
+func TestScenariosOnSQLite(t *testing.T) {
+	t.Parallel()
+	scenario.Run(t, sqliteEngine())
+}
