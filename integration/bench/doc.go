@@ -1,0 +1,9 @@
+// Bench measures replagent beside the best alternative, in turns, on the
+// machine that it runs on. The method is in docs/benchmarks.md.
+//
+// Usage:
+//
+//	go run ./integration/bench [-cases a,b] [-rounds N] [-size 500MB] [-span 5s] [-only NAME]
+//
+// A case is one file that returns a benchCase, and one line in cases.go.
+package main

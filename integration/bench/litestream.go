@@ -1,0 +1,75 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/integration/harness"
+	"github.com/replagent/replagent/integration/sqlitedb"
+)
+
+// litestreamPackage is what is installed when there is no litestream on PATH.
+const litestreamPackage = "litestream=0.5.10"
+
+// Litestream's polls, as shipped and at their quickest useful setting.
+const (
+	defaultPoll = time.Second
+	quickPoll   = 10 * time.Millisecond
+)
+
+// litestreamSettings uses a local directory as the store, so that Litestream
+// pays for no network, TLS or object storage.
+const litestreamSettings = `
+logging: {level: warn, stderr: true}
+dbs:
+  - path: %[1]q
+    monitor-interval: %[3]s
+    replica: {path: %[2]q, sync-interval: %[3]s}
+`
+
+// litestream returns `litestream replicate` with `litestream restore -f`, all
+// three of their polls set to poll.
+func litestream(b *bench, poll time.Duration) replicator {
+	program := findLitestream(b)
+	name := fmt.Sprintf("Litestream %s, %s polls", output(b, program, "version"), poll)
+	return replicator{name: name, start: func(t harness.T, source, replica *sqlitedb.DB) (sender, receiver *harness.Process) {
+		dir := harness.Dir(t)
+		store, settings := filepath.Join(dir, "store"), filepath.Join(dir, "litestream.yml")
+		require.NoError(t, os.WriteFile(settings, fmt.Appendf(nil, litestreamSettings, source.Path, store, poll), 0o600))
+
+		sender = harness.Spawn(t, exec.Command(program, "replicate", "-config", settings))
+		// Restore exits if the store is empty, so it starts the moment that it is not.
+		spinUntil(t, "Litestream's first file", func() bool {
+			files, _ := filepath.Glob(filepath.Join(store, "ltx", "*", "*.ltx"))
+			return len(files) > 0
+		})
+		receiver = harness.Spawn(t, exec.Command(program, "restore", "-config", settings,
+			"-f", "-follow-interval", poll.String(), "-o", replica.Path, source.Path))
+		t.Cleanup(func() {
+			if t.Failed() {
+				t.Logf("litestream replicate:\n%s\nlitestream restore:\n%s", sender.Stderr(), receiver.Stderr())
+			}
+		})
+		return sender, receiver
+	}}
+}
+
+func findLitestream(t harness.T) string {
+	if program, err := exec.LookPath("litestream"); err == nil {
+		return program
+	}
+	prefix := filepath.Join(harness.Root(t), ".tools", "litestream")
+	program := filepath.Join(prefix, "bin", "litestream")
+	if _, err := os.Stat(program); err != nil {
+		_, err := exec.LookPath("micromamba")
+		require.NoError(t, err, "put litestream on PATH, or micromamba to install it from conda-forge")
+		output(t, "micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
+			"--override-channels", "--channel", "conda-forge", litestreamPackage)
+	}
+	return program
+}
