@@ -7,8 +7,11 @@ build:
 	CGO_ENABLED=0 go build -trimpath -o bin/replagent ./cmd/replagent
 
 # The race detector needs a C compiler, though the agent does not.
+RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(warning cgo is off or has no C compiler: testing without the race detector))
+
+# It installs nothing. Tests that need PostgreSQL skip where there is no server.
 test:
-	go test -race -timeout 20m ./...
+	go test $(RACE) -timeout 20m ./...
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...
