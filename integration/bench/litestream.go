@@ -23,8 +23,10 @@ const (
 )
 
 // litestreamSettings uses a local directory as the store, so that Litestream
-// pays for no network, TLS or object storage.
+// pays for no network, TLS or object storage. One rare compaction level in
+// place of three keeps it from rewriting the database while it is restored.
 const litestreamSettings = `
+levels: [{interval: 24h}]
 logging: {level: warn, stderr: true}
 dbs:
   - path: %[1]q
@@ -38,10 +40,7 @@ func litestream(b *bench, poll time.Duration) replicator {
 	program := findLitestream(b)
 	name := fmt.Sprintf("Litestream %s, %s polls", output(b, program, "version"), poll)
 	return replicator{name: name, start: func(t harness.T, source, replica *sqlitedb.DB) (sender, receiver *harness.Process) {
-		dir := harness.Dir(t)
-		store, settings := filepath.Join(dir, "store"), filepath.Join(dir, "litestream.yml")
-		require.NoError(t, os.WriteFile(settings, fmt.Appendf(nil, litestreamSettings, source.Path, store, poll), 0o600))
-
+		settings, store := configureLitestream(t, source, poll)
 		sender = harness.Spawn(t, exec.Command(program, "replicate", "-config", settings))
 		// Restore exits if the store is empty, so it starts the moment that it is not.
 		spinUntil(t, "Litestream's first file", func() bool {
@@ -57,6 +56,29 @@ func litestream(b *bench, poll time.Duration) replicator {
 		})
 		return sender, receiver
 	}}
+}
+
+// litestreamOnce is a backup followed by a restore. It keeps no live replica,
+// but it is the soonest that Litestream can have a readable file.
+func litestreamOnce(b *bench, template *sqlitedb.DB) contender {
+	program := findLitestream(b)
+	return contender{name: "Litestream, once and not live", measure: func(t harness.T) []figure {
+		source, replica := clone(t, template), sqlitedb.New(t)
+		settings, _ := configureLitestream(t, source, quickPoll)
+		began := time.Now()
+		output(t, program, "replicate", "-config", settings, "-once")
+		output(t, program, "restore", "-config", settings, "-o", replica.Path, source.Path)
+		took := time.Since(began)
+		sqlitedb.RequireEqual(t, source, replica)
+		return []figure{{readableAfter, took.Seconds()}}
+	}}
+}
+
+func configureLitestream(t harness.T, source *sqlitedb.DB, poll time.Duration) (settings, store string) {
+	dir := harness.Dir(t)
+	settings, store = filepath.Join(dir, "litestream.yml"), filepath.Join(dir, "store")
+	require.NoError(t, os.WriteFile(settings, fmt.Appendf(nil, litestreamSettings, source.Path, store, poll), 0o600))
+	return settings, store
 }
 
 func findLitestream(t harness.T) string {

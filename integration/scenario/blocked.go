@@ -1,19 +1,30 @@
 package scenario
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/replagent/replagent/integration/harness"
 	"github.com/replagent/replagent/replication"
 )
 
-// startBlocked returns a pair whose standby cannot write to its database and
-// says so, with changes still on their way.
+// smallJournal is how much a blocked standby takes in before it stops reading.
+const smallJournal = 16 << 10
+
+// startBlocked returns a pair whose standby cannot write to its database, says
+// so, and has paused its link with changes still on their way.
 func (e Engine) startBlocked(t *testing.T, settings harness.Settings) (p *Pair, stopLoad, release func()) {
-	p = e.StartPair(t, Small, settings)
+	p = e.NewPair(t, Small, harness.Options{Settings: settings})
+	p.Standby.Options.Settings = settings.With(harness.Settings{"journal.max_size": fmt.Sprintf("%dKiB", smallJournal>>10)})
+	p.Standby.Start()
+	p.Converge()
+
 	release = p.Replica.Block()
 	stopLoad = p.App.Load()
-	p.Standby.AwaitStatus("the name of a lock", func(s replication.Status) bool { return s.WaitingOn != "" })
+	p.Standby.AwaitStatus("the name of a lock, and a backlog", func(s replication.Status) bool {
+		return strings.Contains(s.WaitingOn, "lock") && s.LagBytes > 3*smallJournal
+	})
 	return p, stopLoad, release
 }
 
@@ -22,9 +33,8 @@ func (e Engine) blockedDatabaseIsNotBlamedOnThePeer(t *testing.T) {
 		"timeouts.idle", "timeouts.copy_idle", "timeouts.copy_stall", "timeouts.stream_stall", "heartbeat.timeout"))
 
 	harness.Throughout(t, 3*threshold, func() { p.requireReconnectsOnlyFor() })
-	p.Standby.AwaitStatus("a lock and lag", func(s replication.Status) bool { return s.WaitingOn != "" && s.LagBytes > 0 })
 	p.Primary.AwaitStatus("the standby's lock", func(s replication.Status) bool {
-		return len(s.Standbys) == 1 && s.Standbys[0].WaitingOn != ""
+		return len(s.Standbys) == 1 && strings.Contains(s.Standbys[0].WaitingOn, "lock")
 	})
 
 	stopLoad()
