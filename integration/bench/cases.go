@@ -15,5 +15,10 @@ func cases() []benchCase {
 		sqliteWriterCase(),
 		sqliteIdleCase(),
 		sqliteMemoryCase(),
+		postgresCopyCase(),
+		postgresTablesCase(),
+		postgresBacklogCase(),
+		postgresLatencyCase(),
+		postgresTransactionCase(),
 	}
 }
