@@ -15,6 +15,15 @@ type Progress struct {
 	Done bool `json:"done,omitempty"`
 }
 
+// Total returns the part's size. The estimate gives way to the real size as
+// that becomes known.
+func (p Progress) Total(estimate int64) int64 {
+	if p.Done {
+		return p.Bytes
+	}
+	return max(p.Bytes, estimate)
+}
+
 // Cursor is all that is needed to resume a copy. The standby's engine stores
 // it, and never ahead of the data that it stands for.
 type Cursor struct {
@@ -47,16 +56,11 @@ func (c Cursor) Done() bool {
 	return !slices.ContainsFunc(c.Parts, func(p Progress) bool { return !p.Done })
 }
 
-// Bytes returns how much is copied and how much there is in all. A part's
-// estimate gives way to its real size as that becomes known.
+// Bytes returns how much is copied and how much there is in all.
 func (c Cursor) Bytes() (done, total int64) {
 	for i, p := range c.Parts {
 		done += p.Bytes
-		if p.Done {
-			total += p.Bytes
-		} else {
-			total += max(p.Bytes, c.Plan.Parts[i].Size)
-		}
+		total += p.Total(c.Plan.Parts[i].Size)
 	}
 	return done, total
 }

@@ -108,3 +108,9 @@ type PartWriter interface {
 	// Close abandons what is not committed.
 	Close() error
 }
+
+// Ways in which a source can break its contract.
+var (
+	errAfterLast = errors.New("a chunk came after the last one of its part")
+	errNoLast    = errors.New("the part ended without a last chunk")
+)

@@ -97,3 +97,12 @@ type StandbyStatus struct {
 	// Heartbeats counts the NOPs sent to it on its present control link.
 	Heartbeats int64 `json:"heartbeats"`
 }
+
+// newStatus returns a Status whose lists and counts are all present in JSON.
+func newStatus(name string, role ha.Role, reconnects map[Cause]int) Status {
+	status := Status{Name: name, Role: role, Reconnects: map[Cause]int{}, SetAside: []SetAside{}, Standbys: []StandbyStatus{}}
+	for _, cause := range Causes() {
+		status.Reconnects[cause] = reconnects[cause]
+	}
+	return status
+}

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/replagent/replagent/ha"
@@ -51,4 +52,37 @@ func DefaultTuning() Tuning {
 // otherwise fire on a healthy link.
 func (t Tuning) pingEvery() time.Duration {
 	return max(min(t.PingInterval, t.Idle/3, t.CopyIdle/3), time.Millisecond)
+}
+
+// Validate refuses settings that cannot work.
+func (t Tuning) Validate() error {
+	shortest := min(t.PingInterval, t.Handshake, t.Idle, t.CopyIdle, t.CopyStall, t.StreamStall, t.Supervisor,
+		t.ReconnectInitial, t.ReconnectMax)
+	if shortest <= 0 || t.CopyMaxRate < 0 {
+		return fmt.Errorf("every time must be positive and the rate not negative: %+v", t)
+	}
+	return t.Heartbeat.Validate()
+}
+
+// engineStall is how long work on the local database may stand still. It
+// spans the phases, so it takes the longer of their thresholds.
+func (t Tuning) engineStall() time.Duration { return max(t.CopyStall, t.StreamStall) }
+
+func (t Tuning) pace() pace {
+	return pace{Ping: t.pingEvery(), Heartbeat: t.Heartbeat.Interval, CopyStall: t.CopyStall, CopyRate: t.CopyMaxRate}
+}
+
+// meet returns the pace that satisfies both a primary's own and a standby's.
+func (own pace) meet(theirs pace) pace {
+	least := func(a, b time.Duration) time.Duration { return max(min(a, b), time.Millisecond) }
+	rate := own.CopyRate
+	if theirs.CopyRate > 0 && (rate == 0 || theirs.CopyRate < rate) {
+		rate = theirs.CopyRate
+	}
+	return pace{
+		Ping:      least(own.Ping, theirs.Ping),
+		Heartbeat: least(own.Heartbeat, theirs.Heartbeat),
+		CopyStall: least(own.CopyStall, theirs.CopyStall),
+		CopyRate:  rate,
+	}
 }

@@ -55,6 +55,9 @@ func (p *Pin) Release() {
 // Keep implements stream.History.
 func (j *Journal) Keep(after stream.Position) { j.keep.Move(after) }
 
+// MaxSize returns the size limit.
+func (j *Journal) MaxSize() int64 { return j.opts.MaxSize }
+
 func (j *Journal) segmentSize() int64 { return min(max(j.opts.MaxSize/8, minSegment), maxSegment) }
 
 // makeRoom fails if writing n bytes would cross the floor of free disk even

@@ -47,9 +47,9 @@ func (j *Journal) syncTo(commit stream.Position) error {
 	return nil
 }
 
-// KeepSynced syncs shortly after each commit, until ctx ends. A failure comes
-// back from the next write.
-func (j *Journal) KeepSynced(ctx context.Context) {
+// KeepSynced syncs shortly after each commit, until ctx ends. After a failure
+// the journal is of no use until it is reset.
+func (j *Journal) KeepSynced(ctx context.Context, failed func(error)) error {
 	dirty := func() bool {
 		j.mu.Lock()
 		defer j.mu.Unlock()
@@ -57,7 +57,18 @@ func (j *Journal) KeepSynced(ctx context.Context) {
 	}
 	for j.changed.Until(ctx, dirty) == nil && wake.After(ctx, syncDelay) == nil {
 		if err := j.Sync(); err != nil {
-			j.opts.Logger.Error("journal sync failed", "error", err)
+			failed(err)
 		}
 	}
+	return context.Cause(ctx)
+}
+
+// Err returns why the journal must be reset before it can be written, if it must.
+func (j *Journal) Err() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.broken == nil && len(j.segments) == 0 {
+		return fmt.Errorf("%w: it has no segment to write to", stream.ErrCorrupt)
+	}
+	return j.broken
 }

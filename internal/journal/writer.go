@@ -105,19 +105,12 @@ var ErrBadRun = errors.New("the batches do not continue the journal")
 
 // store writes batches at the tail. The caller holds writing.
 func (j *Journal) store(data []byte, end stream.Position) error {
+	if err := j.Err(); err != nil {
+		return err
+	}
 	j.mu.Lock()
-	broken, tail, between := j.broken, j.tail, j.tail == j.head.Position
-	var last segment
-	if len(j.segments) > 0 {
-		last = j.segments[len(j.segments)-1]
-	}
+	tail, between, last := j.tail, j.tail == j.head.Position, j.segments[len(j.segments)-1]
 	j.mu.Unlock()
-	switch {
-	case broken != nil:
-		return broken
-	case j.file == nil:
-		return fmt.Errorf("%w: it has no segment to write to", stream.ErrCorrupt)
-	}
 
 	err := j.makeRoom(len(data))
 	if err == nil && between && int64(tail.Offset-last.base.Offset) >= j.segmentSize() {

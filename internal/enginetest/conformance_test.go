@@ -1,0 +1,11 @@
+package enginetest_test
+
+import (
+	"testing"
+
+	"github.com/replagent/replagent/internal/enginetest"
+)
+
+func TestMemoryConforms(t *testing.T) {
+	enginetest.Conformance(t, func(*testing.T) enginetest.Database { return enginetest.NewMemory() })
+}

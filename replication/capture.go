@@ -1,0 +1,128 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/replagent/replagent/internal/wake"
+	"github.com/replagent/replagent/replication/stream"
+	"github.com/replagent/replagent/watchdog"
+)
+
+// keepCapturing runs the source's capture until ctx ends, again after each failure.
+func (p *Primary) keepCapturing(ctx context.Context) error {
+	var (
+		attempts   retry
+		escalation watchdog.Escalation[stream.Offset]
+	)
+	head := func() stream.Offset { return p.journal.Head().Position.Offset }
+	threshold := func() time.Duration { return escalation.Scale(p.tuning().engineStall(), head()) }
+
+	var err error
+	for {
+		began, before := time.Now(), head()
+		if err = p.prepareJournal(err); err == nil {
+			err = p.capture(ctx, threshold)
+		}
+		if ctx.Err() != nil || errors.Is(err, ErrFatal) {
+			return err
+		}
+		if errors.Is(err, watchdog.ErrEngineStalled) {
+			escalation.Fired(head())
+		}
+		p.setState(StateStopped, err)
+		delay := attempts.next(p.tuning(), head() != before || time.Since(began) > p.tuning().ReconnectMax)
+		p.log.Error("capture stopped", "position", p.journal.Head().Position.String(), "error", err, "retry_in", delay)
+		if err := wake.After(ctx, delay); err != nil {
+			return err
+		}
+	}
+}
+
+// prepareJournal clears away what the last capture left, given how it ended.
+func (p *Primary) prepareJournal(last error) error {
+	if !errors.Is(last, stream.ErrCorrupt) && p.journal.Err() == nil {
+		return p.journal.Abort()
+	}
+	p.log.Error("discarding a damaged journal: standbys will resync", "error", errors.Join(last, p.journal.Err()))
+	_, err := p.journal.Restart()
+	return err
+}
+
+// capture runs the source once, under a guard. An idle database and a wedged
+// capture look alike, so the guard asks for a flush now and then, and fires if
+// that, or the start, stands still.
+func (p *Primary) capture(ctx context.Context, threshold watchdog.Threshold) error {
+	var resting atomic.Bool
+	crew := p.engine.begin(ctx)
+	crew.run(func(ctx context.Context) error {
+		err := p.opts.Source.Capture(ctx, p.journal, func() { p.setState(StateStreaming, nil) }, &p.work)
+		if err == nil {
+			err = errors.New("it ended by itself")
+		}
+		return fmt.Errorf("capture: %w", err)
+	})
+	crew.run(func(ctx context.Context) error {
+		for p.changed.Until(ctx, p.capturing) == nil {
+			resting.Store(true)
+			if wake.After(ctx, p.tuning().StreamStall/2) != nil {
+				break
+			}
+			resting.Store(false)
+			if err := p.opts.Source.Flush(ctx); err != nil && ctx.Err() == nil {
+				p.log.Warn("flush failed", "error", err)
+			}
+		}
+		return nil
+	})
+	crew.run(func(ctx context.Context) error {
+		return watchdog.Supervise(ctx, watchdog.ErrEngineStalled, threshold, func() ([2]uint64, bool) {
+			return [2]uint64{uint64(p.journal.Tail().Offset), p.work.Count()}, !resting.Load() && p.work.WaitingOn() == ""
+		})
+	})
+	<-crew.ctx.Done()
+	if ctx.Err() == nil {
+		p.setState(StateStopped, context.Cause(crew.ctx)) // even if the engine is slow to return
+	}
+	return crew.wait()
+}
+
+func (p *Primary) setState(state State, err error) {
+	p.mu.Lock()
+	started := state == StateStreaming && p.state != state
+	p.state, p.lastError = state, err
+	p.mu.Unlock()
+	p.changed.Notify()
+	if started {
+		p.log.Info("capturing", "position", p.journal.Head().Position.String())
+	}
+}
+
+func (p *Primary) capturing() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.state == StateStreaming
+}
+
+// flush returns a position that has all that the database had committed when
+// the call began. It outlasts a capture that is starting or being restarted.
+func (p *Primary) flush(ctx context.Context) (stream.Position, error) {
+	for attempts := (retry{}); ; {
+		if err := p.changed.Until(ctx, p.capturing); err != nil {
+			return stream.Position{}, err
+		}
+		err := p.opts.Source.Flush(ctx)
+		if err == nil {
+			return p.journal.Head().Position, nil
+		}
+		if ctx.Err() == nil {
+			p.log.Warn("flush failed", "error", err)
+		}
+		if cause := wake.After(ctx, attempts.next(p.tuning(), false)); cause != nil {
+			return stream.Position{}, errors.Join(cause, err)
+		}
+	}
+}

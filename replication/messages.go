@@ -1,0 +1,224 @@
+package replication
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/replagent/replagent/copy"
+	"github.com/replagent/replagent/replication/internal/wire"
+	"github.com/replagent/replagent/replication/stream"
+)
+
+// The kinds of message. Batches and chunks are binary, and the rest JSON.
+const (
+	// On the control link, from the primary.
+	kindNOP wire.Kind = wire.FirstKind + iota
+	kindReport
+	kindFlushed
+	// On the control link, from the standby.
+	kindAck
+	kindFlush
+	// On the data link, from the standby.
+	kindResume
+	kindCopyReady
+	// On the data link, from the primary.
+	kindStreamStart
+	kindBatches
+	kindFailure
+	kindCopyStart
+	kindCopyPlan
+	kindCopyWork
+	kindChunk
+	kindCopyComplete
+)
+
+func isCopyFrame(kind wire.Kind) bool { return kind >= kindCopyStart && kind <= kindCopyComplete }
+
+// Limits on messages.
+const (
+	maxSmallMessage = 64 << 10
+	maxPlanMessage  = 32 << 20
+	// maxText bounds a name or an error that goes into a message.
+	maxText = 2 << 10
+)
+
+// only returns the limits of a link that receives the given kinds.
+func only(kinds ...wire.Kind) func(wire.Kind) int {
+	limits := map[wire.Kind]int{}
+	for _, kind := range kinds {
+		switch kind {
+		case kindResume, kindCopyPlan:
+			limits[kind] = maxPlanMessage
+		case kindCopyReady:
+			limits[kind] = copy.MaxBasis
+		case kindBatches:
+			limits[kind] = 2 * maxSmallMessage
+		case kindChunk:
+			limits[kind] = maxChunkMessage
+		default:
+			limits[kind] = maxSmallMessage
+		}
+	}
+	return func(kind wire.Kind) int {
+		if limit, ok := limits[kind]; ok {
+			return limit
+		}
+		return -1
+	}
+}
+
+// purpose is what a link is for.
+type purpose string
+
+const (
+	purposeControl purpose = "control"
+	purposeData    purpose = "data"
+	purposeProbe   purpose = "probe"
+)
+
+// identity says who a node is.
+type identity struct {
+	Node   string `json:"node"`
+	Name   string `json:"name"`
+	Engine string `json:"engine"`
+}
+
+// hello opens a link.
+type hello struct {
+	identity
+	Purpose purpose `json:"purpose"`
+	// Session ties a data link to its control link.
+	Session string `json:"session"`
+	Pace    pace   `json:"pace"`
+}
+
+// pace is what a standby needs of its primary, whose settings may differ.
+type pace struct {
+	Ping      time.Duration `json:"ping"`
+	Heartbeat time.Duration `json:"heartbeat"`
+	CopyStall time.Duration `json:"copy_stall"`
+	CopyRate  int64         `json:"copy_rate"`
+}
+
+// welcome answers a hello.
+type welcome struct {
+	identity
+	// Refusal, if set, says why the link cannot be served.
+	Refusal string `json:"refusal,omitempty"`
+	Report  report `json:"report"`
+}
+
+// report is where the primary stands.
+type report struct {
+	Head stream.Position `json:"head"`
+	// Capturing is false while Head may be behind the database.
+	Capturing bool   `json:"capturing"`
+	Trouble   string `json:"trouble,omitempty"`
+}
+
+// ack is where a standby stands.
+type ack struct {
+	Applied stream.Position `json:"applied"`
+	// Durable is zero until the standby has a whole replica.
+	Durable stream.Position `json:"durable"`
+	Status  StandbyStatus   `json:"status"`
+	Pace    pace            `json:"pace"`
+}
+
+// flush asks for a position that has all that is committed by now, and
+// answers with it.
+type flush struct {
+	ID   uint64          `json:"id"`
+	Head stream.Position `json:"head,omitzero"`
+}
+
+// resume opens the data link with what the standby has.
+type resume struct {
+	// Head and Tail are the ends of its journal's last transaction and batch.
+	Head stream.Position `json:"head"`
+	Tail stream.Position `json:"tail"`
+	// Cursor is set while it is copying.
+	Cursor *copy.Cursor `json:"cursor,omitempty"`
+	// NeedsCopy is set when it has nothing to resume.
+	NeedsCopy copy.Reason `json:"needs_copy,omitempty"`
+}
+
+// streamStart tells a standby that its replica can go on.
+type streamStart struct {
+	From stream.Position `json:"from"`
+	// Age is how long ago the first transaction after From was committed.
+	Age time.Duration `json:"age"`
+}
+
+// copyPlan follows kindCopyStart. The standby answers with its basis.
+type copyPlan struct {
+	From stream.Position `json:"from"`
+	// Plan is nil when the standby's own copy goes on.
+	Plan   *copy.Plan  `json:"plan,omitempty"`
+	Reason copy.Reason `json:"reason,omitempty"`
+}
+
+// copyWork shows that a source which yields no chunks is alive.
+type copyWork struct {
+	Count     uint64 `json:"count"`
+	WaitingOn string `json:"waiting_on,omitempty"`
+}
+
+// copyComplete follows the last chunk.
+type copyComplete struct {
+	End stream.Position `json:"end"`
+}
+
+// failure is why the primary is about to close the data link.
+type failure struct {
+	Error     string `json:"error"`
+	StalePlan bool   `json:"stale_plan,omitempty"`
+}
+
+// message is every body that is JSON.
+type message interface {
+	hello | welcome | report | ack | flush | resume | streamStart | copyPlan | copyWork | copyComplete | failure
+}
+
+func encode[M message](m M) ([]byte, error) { return json.Marshal(m) }
+
+func decode[M message](body []byte) (m M, err error) {
+	if err := json.Unmarshal(body, &m); err != nil {
+		return m, fmt.Errorf("%w: decode %T: %w", wire.ErrBadFrame, m, err)
+	}
+	return m, nil
+}
+
+func send[M message](link *wire.Link, kind wire.Kind, m M) error {
+	body, err := encode(m)
+	if err != nil {
+		return err
+	}
+	return link.Send(kind, body, wire.Mode{})
+}
+
+// handle decodes a message and hands it to use.
+func handle[M message](body []byte, use func(M) error) error {
+	m, err := decode[M](body)
+	if err != nil {
+		return err
+	}
+	return use(m)
+}
+
+// clip keeps text from pushing a message over its limit.
+func clip(text string) string {
+	if len(text) <= maxText {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxText], "") + "..."
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return clip(err.Error())
+}

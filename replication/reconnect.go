@@ -1,0 +1,157 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/replagent/replagent/ha"
+	"github.com/replagent/replagent/internal/wake"
+	"github.com/replagent/replagent/replication/stream"
+	"github.com/replagent/replagent/watchdog"
+)
+
+// arrival is how far data has durably come over the link: the cursor during a
+// copy, and the journal's end after it.
+type arrival struct {
+	copy    place
+	journal stream.Offset
+}
+
+func (s *Standby) arrival() arrival {
+	if v := s.replica.look(); v.holding.Contents == Partial && !v.copy.complete() {
+		return arrival{copy: v.place()}
+	}
+	return arrival{journal: s.journal.Tail().Offset}
+}
+
+// keepConnected is the one reconnect loop. However a link ends, it comes back
+// here, and the next attempt starts from what is durable.
+func (s *Standby) keepConnected(ctx context.Context) error {
+	var (
+		attempts retry
+		control  *controlLink
+		next     int // of opts.Follow
+	)
+	defer func() { control.close(nil) }()
+	// A database that is going to be refused is refused before the primary hears of it.
+	if err := s.replica.changed.Until(ctx, func() bool { v := s.replica.look(); return v.known || v.err != nil }); err != nil {
+		return err
+	}
+	for last := s.arrival(); ; {
+		attempt := s.attempt.begin(ctx)
+		var err error
+		if !control.alive() {
+			control.close(nil)
+			if control, err = s.openControl(attempt.ctx, ctx, s.opts.Follow[next]); err != nil {
+				next = (next + 1) % len(s.opts.Follow)
+			}
+		}
+		var ended outcome
+		if err == nil {
+			ended, err = s.receive(attempt, control)
+		}
+		attempt.end(err)
+		switch {
+		case ctx.Err() != nil || errors.Is(err, ErrFatal):
+			return err
+		case errors.Is(err, errSelf) && len(s.opts.Follow) == 1:
+			return fmt.Errorf("%w: %w", ErrFatal, err)
+		case errors.Is(err, watchdog.ErrNoProgress) || (ended.phase == phaseDial && !errors.As(err, new(*localError))):
+			// The control link may be the wedged one, or one that the primary has forgotten.
+			control.close(err)
+		}
+
+		// Chunks that are still being committed count as this attempt's progress.
+		_ = s.settle(ctx)
+		now := s.arrival()
+		delay := attempts.next(s.tuning(), now != last || ended.healthy)
+		last = now
+		s.record(err, ended, delay)
+		if err := wake.After(ctx, delay); err != nil {
+			return err
+		}
+	}
+}
+
+// close ends a control link, if there is one, and waits for its goroutines.
+func (c *controlLink) close(cause error) {
+	if c != nil {
+		c.crew.end(cause)
+		c.liveness.Closed(cause)
+		_ = c.crew.wait() // the cause has been reported
+		c.standby.changed.Notify()
+	}
+}
+
+// settle gives a load that has lost its session a moment to commit.
+func (s *Standby) settle(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, s.tuning().Heartbeat.Interval)
+	defer cancel()
+	return s.replica.changed.Until(ctx, func() bool { return !s.replica.look().loading })
+}
+
+// outcome is how far an attempt came.
+type outcome struct {
+	phase phase
+	// healthy is set if it was caught up, and had lasted long enough to show
+	// that the link works. An idle database gives no other sign of progress.
+	healthy bool
+}
+
+// record counts and logs the end of an attempt, and widens a guard that keeps firing.
+func (s *Standby) record(err error, ended outcome, delay time.Duration) {
+	cause, at := causeOf(err), s.arrival()
+	if ended.healthy {
+		s.idleFirings.Reset()
+	}
+	counted := true
+	switch cause {
+	case CauseIdle:
+		s.idleFirings.Fired(at)
+	case CauseCopyStall:
+		s.copyFirings.Fired(at)
+	case CauseStreamStall:
+		s.streamFirings.Fired(at)
+	case CauseHeartbeat, CauseSupervisor:
+		counted = false // they fire with or without a data link, and count themselves
+	case CauseClosed:
+		counted = ended.phase != phaseDial
+	}
+	s.update(func() {
+		if s.linkError = err; counted {
+			s.reconnects[cause]++
+		}
+	})
+
+	var threshold, silence time.Duration
+	if fired, ok := errors.AsType[*watchdog.Fired](err); ok {
+		threshold, silence = fired.Threshold, fired.Silence
+	} else if loss, ok := errors.AsType[*ha.Loss](err); ok {
+		threshold, silence = loss.Timeout, loss.Silence
+	}
+	if cause == CauseClosed && !counted {
+		s.log.Warn("cannot connect", "error", err, "retry_in", delay)
+		return
+	}
+	v := s.replica.look()
+	s.log.Warn("reconnecting", "cause", cause, "phase", ended.phase, "cursor", v.copy.done,
+		"position", s.journal.Tail().String(), "threshold", threshold, "silence", silence, "error", err, "retry_in", delay)
+}
+
+func causeOf(err error) Cause {
+	switch {
+	case errors.Is(err, watchdog.ErrIdle):
+		return CauseIdle
+	case errors.Is(err, watchdog.ErrCopyStalled):
+		return CauseCopyStall
+	case errors.Is(err, ha.ErrHeartbeat):
+		return CauseHeartbeat
+	case errors.Is(err, watchdog.ErrStreamStalled):
+		return CauseStreamStall
+	case errors.Is(err, watchdog.ErrNoProgress), errors.Is(err, watchdog.ErrEngineStalled):
+		return CauseSupervisor
+	}
+	return CauseClosed
+}

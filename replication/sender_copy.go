@@ -1,0 +1,169 @@
+package replication
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/replagent/replagent/copy"
+	"github.com/replagent/replagent/internal/wake"
+	"github.com/replagent/replagent/replication/internal/wire"
+	"github.com/replagent/replagent/replication/stream"
+)
+
+// maxWorkPeriod is the longest between two looks at a source's work.
+const maxWorkPeriod = time.Second
+
+// copier sends one session's part of a copy.
+type copier struct {
+	*sender
+	limiter *rate.Limiter
+	buffers sync.Pool
+	chunks  atomic.Int64
+	stalled atomic.Bool // by an injected fault
+}
+
+// copy resumes the copy at a cursor, with the journal going on after from. If
+// the cursor is nil it begins a new copy, for a reason.
+func (d *sender) copy(ctx context.Context, cursor *copy.Cursor, from stream.Position, why copy.Reason) error {
+	c := &copier{sender: d, limiter: rate.NewLimiter(rate.Inf, wire.Burst)}
+	if err := d.link.Send(kindCopyStart, nil, wire.Mode{}); err != nil {
+		return err
+	}
+	if err := c.injectFault(ctx, 0); err != nil {
+		return err
+	}
+	working, stop := context.WithCancel(ctx)
+	defer stop()
+	d.tasks.run(func(context.Context) error { return c.reportWork(working) })
+
+	announce := copyPlan{From: from}
+	if cursor == nil {
+		plan, err := c.plan(ctx)
+		if err != nil {
+			return err
+		}
+		announce, cursor = copyPlan{From: plan.Start, Plan: &plan, Reason: why}, new(copy.NewCursor(plan))
+	}
+	if err := cursor.Validate(); err != nil {
+		return err
+	}
+	d.peer.backlog.Move(cursor.Plan.Start)
+	if err := send(d.link, kindCopyPlan, announce); err != nil {
+		return err
+	}
+	var basis []byte
+	select {
+	case basis = <-d.bases:
+	case <-ctx.Done():
+		return nil
+	}
+
+	// The standby stores the journal meanwhile, so the copy can't outrun retention.
+	d.run(func(ctx context.Context) error { return d.stream(ctx, announce.From) })
+	done, total := cursor.Bytes()
+	d.log.Info("sending a copy", "done_bytes", done, "total_bytes", total)
+	c.limit()
+	end, err := copy.Send(ctx, d.primary.opts.Source, *cursor, basis,
+		func(chunk copy.Chunk) error { return c.emit(ctx, chunk) }, &d.work)
+	if err != nil {
+		return err
+	}
+	stop()
+	if err := send(d.link, kindCopyComplete, copyComplete{End: end}); err != nil {
+		return err
+	}
+	return c.releaseBacklog(ctx, end)
+}
+
+func (c *copier) plan(ctx context.Context) (copy.Plan, error) {
+	c.peer.backlog.Move(c.journal.Head().Position)
+	id := rand.Text()
+	plan, err := c.primary.opts.Source.Plan(ctx, id, &c.work)
+	if err != nil {
+		return plan, fmt.Errorf("plan the copy: %w", err)
+	}
+	plan.ID = id
+	return plan, nil
+}
+
+// releaseBacklog lets the journal be trimmed once the standby has it up to end.
+func (c *copier) releaseBacklog(ctx context.Context, end stream.Position) error {
+	p := c.primary
+	err := p.changed.Until(ctx, func() bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return !c.peer.ack.Durable.IsZero() && c.peer.ack.Durable.Offset >= end.Offset
+	})
+	if err == nil {
+		c.peer.backlog.Release()
+	}
+	return err
+}
+
+func (c *copier) emit(ctx context.Context, chunk copy.Chunk) error {
+	if err := c.injectFault(ctx, c.chunks.Add(1)-1); err != nil {
+		return err
+	}
+	buf, ok := c.buffers.Get().(*[]byte)
+	if !ok {
+		buf = new([]byte)
+	}
+	*buf = appendChunk((*buf)[:0], chunk)
+	err := c.link.Send(kindChunk, *buf, wire.Mode{Bulk: true, Limit: c.limiter})
+	if cap(*buf) <= 4*copy.ChunkSize {
+		c.buffers.Put(buf)
+	}
+	return err
+}
+
+func (c *copier) limit() {
+	if perSecond := c.pace().CopyRate; perSecond > 0 {
+		c.limiter.SetLimit(rate.Limit(perSecond))
+	} else {
+		c.limiter.SetLimit(rate.Inf)
+	}
+}
+
+// reportWork tells the standby of work that yields no chunks, and follows
+// changes of the rate limit.
+func (c *copier) reportWork(ctx context.Context) error {
+	var told copyWork
+	for wake.After(ctx, min(c.pace().CopyStall/4, maxWorkPeriod)) == nil && !c.stalled.Load() {
+		c.limit()
+		now := copyWork{Count: c.work.Count(), WaitingOn: clip(c.work.WaitingOn())}
+		if now == told && now.WaitingOn == "" {
+			continue
+		}
+		if err := send(c.link, kindCopyWork, now); err != nil {
+			return err
+		}
+		told = now
+	}
+	return nil
+}
+
+// injectFault blocks until the session ends, once a test fault has struck it.
+func (c *copier) injectFault(ctx context.Context, sent int64) error {
+	if fault := c.primary.opts.Fault; fault.strikes(true, sent) {
+		c.log.Warn("test fault struck", "kind", fault.Kind)
+		c.stalled.Store(true)
+		if fault.Kind == FaultCopySilence {
+			c.link.Mute(wire.MuteAll)
+		}
+		if fault.Kind == FaultSessionSilence {
+			c.link.Mute(wire.MuteMessages)
+			c.control.Mute(wire.MuteMessages)
+		}
+	}
+	if !c.stalled.Load() {
+		return nil
+	}
+	<-ctx.Done()
+	return context.Cause(ctx)
+}

@@ -1,0 +1,89 @@
+package replication
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/replagent/replagent/ha"
+)
+
+// following reports whether a whole replica is being kept up to date by a
+// primary that has proved its history. The caller holds mu.
+func (s *Standby) following(v view) bool {
+	return v.whole() && v.err == nil && s.control.alive() && s.receiver != nil && s.receiver.phase == phaseStream
+}
+
+// Status returns the state of the standby.
+func (s *Standby) Status() Status {
+	status := s.status(s.replica.look())
+	status.SetAside = append(status.SetAside, s.opts.Target.SetAside()...)
+	return status
+}
+
+func (s *Standby) status(v view) Status {
+	now, tail, applied := time.Now(), s.journal.Tail(), v.holding.Position
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	status := newStatus(s.identity.Name, ha.RoleStandby, s.reconnects)
+	status.State, status.Ready = s.state(v), s.following(v) && s.report.Capturing
+	status.Primary, status.Epoch, status.Position = s.primary, max(s.report.Head.Epoch, applied.Epoch), applied.String()
+	status.Copy, status.WaitingOn = v.copy.status(now), s.waitingOn()
+	status.LastError = cmp.Or(errorText(v.err), errorText(s.linkError))
+
+	if v.holding.Contents == Partial {
+		applied = v.holding.Cursor.Plan.Start
+	}
+	status.LagBytes = behind(max(s.report.Head.Offset, tail.Offset), applied.Offset)
+	lag := s.lag.lag(applied.Offset, now)
+	if s.control != nil && !s.control.alive() {
+		lag = max(lag, s.control.liveness.Silence()) // anything may have happened since
+	}
+	status.LagSeconds = lag.Seconds()
+	return status
+}
+
+// state names what the standby is doing. The caller holds mu.
+func (s *Standby) state(v view) State {
+	switch {
+	case v.err != nil:
+		return StateStopped
+	case !v.known:
+		return StateStarting
+	case s.receiver == nil || s.receiver.phase == phaseResume:
+		return StateConnecting
+	case s.receiver.phase == phaseCopy:
+		return StateCopying
+	case s.receiver.phase == phaseFinish:
+		return StateFinishing
+	}
+	return StateStreaming
+}
+
+// waitingOn names what holds the standby up. The caller holds mu.
+func (s *Standby) waitingOn() string {
+	switch local := s.replica.work.WaitingOn(); {
+	case local != "":
+		return local
+	case !s.control.alive():
+		return "a connection to the primary"
+	case s.receiver != nil && s.receiver.remote.WaitingOn != "":
+		return "on the primary: " + s.receiver.remote.WaitingOn
+	case !s.report.Capturing:
+		return "on the primary: " + s.report.Trouble
+	}
+	return ""
+}
+
+// ack returns what to tell the primary.
+func (s *Standby) ack() ack {
+	v := s.replica.look()
+	status := s.status(v)
+	a := ack{Applied: v.holding.Position, Pace: s.tuning().pace(), Status: StandbyStatus{
+		Name: status.Name, State: status.State, Ready: status.Ready, Position: status.Position,
+		LagSeconds: status.LagSeconds, Copy: status.Copy, WaitingOn: clip(status.WaitingOn), LastError: status.LastError,
+	}}
+	if v.whole() {
+		a.Durable = s.journal.Durable()
+	}
+	return a
+}
