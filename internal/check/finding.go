@@ -1,4 +1,3 @@
-// Package check describes what a pre-flight check found.
 package check
 
 // Level says how much a finding matters.

@@ -1,0 +1,89 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"strings"
+	"syscall"
+
+	"github.com/replagent/replagent/replication"
+)
+
+const maxAnswer = 16 << 20
+
+// ErrNoAgent means that nothing answers on the socket, or that the agent went
+// away before it had answered.
+var ErrNoAgent = errors.New("no agent is running")
+
+// Client talks to the agent of one data directory.
+type Client struct{ Dir string }
+
+// Status asks for the agent's status.
+func (c Client) Status(ctx context.Context) (replication.Status, error) {
+	var status replication.Status
+	answer, err := c.call(ctx, http.MethodGet, statusPath)
+	if err != nil {
+		return status, err
+	}
+	if err := json.Unmarshal(answer, &status); err != nil {
+		return status, fmt.Errorf("read the agent's status: %w", err)
+	}
+	return status, nil
+}
+
+// Wait calls [Node.Wait] in the agent.
+func (c Client) Wait(ctx context.Context, standbys int) error {
+	_, err := c.call(ctx, http.MethodPost, fmt.Sprintf("%s?standbys=%d", waitPath, standbys))
+	return err
+}
+
+func (c Client) call(ctx context.Context, method, path string) ([]byte, error) {
+	gone := fmt.Errorf("%w with data directory %s", ErrNoAgent, c.Dir)
+	conn, err := dial(ctx, c.Dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED):
+		return nil, gone
+	case errors.Is(err, fs.ErrPermission):
+		return nil, fmt.Errorf("%w: run this command as the agent's user", err)
+	case err != nil:
+		return nil, err
+	}
+	defer conn.Close()
+
+	code, answer, err := exchange(ctx, conn, method, path)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, ctx.Err()
+	case err != nil || code == http.StatusServiceUnavailable:
+		return nil, gone
+	case code == http.StatusNotFound:
+		return nil, errors.New("the agent does not know this command: use the same version of replagent for both")
+	case code != http.StatusOK:
+		return nil, errors.New(strings.TrimSpace(string(answer)))
+	}
+	return answer, nil
+}
+
+func exchange(ctx context.Context, conn net.Conn, method, path string) (code int, answer []byte, err error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://agent"+path, nil)
+	if err != nil {
+		return 0, nil, err
+	}
+	transport := http.Transport{
+		DialContext:       func(context.Context, string, string) (net.Conn, error) { return conn, nil },
+		DisableKeepAlives: true,
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	answer, err = io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+	return response.StatusCode, answer, err
+}
