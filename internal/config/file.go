@@ -55,7 +55,7 @@ func parseFile(name string) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf("%w: save it as UTF-8, indent with spaces, and quote values that begin with * or hold \": \"", err)
+			return nil, fmt.Errorf("%w: %s", err, syntaxFix(string(data)))
 		case isNull(document.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("line %d begins a second document: remove the ---", document.Line)
@@ -63,6 +63,23 @@ func parseFile(name string) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// syntaxFix names what editors and pasting leave in a file, since the parser's
+// message does not and the eye may not see it.
+func syntaxFix(text string) string {
+	for i, line := range strings.Split(text, "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		switch {
+		case strings.HasPrefix(line, "```"):
+			return fmt.Sprintf("remove the Markdown fence on line %d", i+1)
+		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+			return fmt.Sprintf("line %d begins with a tab, so indent with spaces", i+1)
+		case strings.Contains(line, "\u00a0"):
+			return fmt.Sprintf("line %d has a no-break space, so type a plain one there", i+1)
+		}
+	}
+	return `save it as UTF-8, check the indentation, and quote a value that begins with * or [ or holds ": "`
 }
 
 type file struct {

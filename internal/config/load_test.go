@@ -178,7 +178,9 @@ func TestMistakesNameTheKeyValueLineAndFix(t *testing.T) {
 		`name: "a\e[2J"`:                     "has a control character",
 		"db: /b.db":                          "line 2: db is already set on line 1",
 		"---\nname: a":                       "line 2 begins a second document",
-		"timeouts:\n\tidle: 5s":              "indent with spaces",
+		"timeouts:\n\tidle: 5s":              "line 3 begins with a tab",
+		"name:\u00a0a\nlog: {}":              "line 2 has a no-break space",
+		"```":                                "remove the Markdown fence on line 2",
 		"listen: 1\nlog:\n  format: unknown": "line 4: log.format",
 	} {
 		t.Run(text, func(t *testing.T) {

@@ -41,7 +41,9 @@ func (c *Config) validate(given map[string]entry) error {
 	}
 
 	const plain = "is not encrypted: use wss://, or set tls.mode to proxy if a proxy carries this link over TLS"
-	isPlain := func(url string) bool { return c.TLS.Mode != TLSProxy && strings.HasPrefix(strings.ToLower(url), "ws://") }
+	isPlain := func(url string) bool {
+		return c.TLS.Mode != TLSProxy && strings.HasPrefix(strings.ToLower(url), "ws://")
+	}
 	refuse("follow", slices.ContainsFunc(c.Follow, isPlain), plain)
 	refuse("advertise", isPlain(c.Advertise), plain)
 
