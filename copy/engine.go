@@ -22,9 +22,9 @@ const (
 	MaxBasis = 4 << 20
 )
 
-// ErrStalePlan, wrapped with the reason, is a Source's answer to a plan that
-// the database has left behind, or a Target's when what it copied turns out
-// to be wrong. The copy goes on under a new plan.
+// ErrStalePlan is a Source's answer to a plan that the database has left
+// behind, or a Target's when what it copied turns out to be wrong. Wrap it with
+// the reason. The copy goes on under a new plan.
 var ErrStalePlan = errors.New("the copy needs a new plan")
 
 // Chunk is a piece of one part, after which the part can be resumed.

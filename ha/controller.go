@@ -8,24 +8,24 @@ import (
 	"time"
 )
 
-// ErrHeartbeat is the cause of a Loss in which the primary fell silent.
+// ErrHeartbeat is the cause of a LossError in which the primary fell silent.
 var ErrHeartbeat = errors.New("no heartbeat from the primary")
 
-// Loss is the one event in which a session's primary is given up.
-type Loss struct {
+// LossError is the one event in which a session's primary is given up.
+type LossError struct {
 	// Cause is ErrHeartbeat, or what closed the control link.
 	Cause            error
 	Timeout, Silence time.Duration
 }
 
-func (l *Loss) Error() string {
+func (l *LossError) Error() string {
 	if errors.Is(l.Cause, ErrHeartbeat) {
 		return fmt.Sprintf("%v for %s (timeout %s)", l.Cause, l.Silence.Round(time.Millisecond), l.Timeout)
 	}
 	return fmt.Sprintf("the control link closed: %v", l.Cause)
 }
 
-func (l *Loss) Unwrap() error { return l.Cause }
+func (l *LossError) Unwrap() error { return l.Cause }
 
 // Controller runs a standby's liveness check in one loop that lasts as long
 // as the agent, so following a primary starts no goroutine and no timer that
@@ -46,13 +46,13 @@ func NewController(heartbeat func() Heartbeat) *Controller {
 // Session is the controller's watch on one control link.
 type Session struct {
 	controller *Controller
-	lost       func(*Loss)
+	lost       func(*LossError)
 	liveness   Liveness // guarded by controller.mu
 }
 
 // Follow begins to watch a primary whose hello has just arrived, in place of
 // any earlier one. It calls lost at most once, and lost must not block.
-func (c *Controller) Follow(lost func(*Loss)) *Session {
+func (c *Controller) Follow(lost func(*LossError)) *Session {
 	s := &Session{controller: c, lost: lost, liveness: NewLiveness(c.heartbeat(), time.Now())}
 	c.mu.Lock()
 	if c.current != nil {
@@ -92,7 +92,7 @@ func (s *Session) Closed(cause error) {
 }
 
 func (s *Session) report(cause error) {
-	s.lost(&Loss{Cause: cause, Timeout: s.controller.heartbeat().Timeout, Silence: s.Silence()})
+	s.lost(&LossError{Cause: cause, Timeout: s.controller.heartbeat().Timeout, Silence: s.Silence()})
 }
 
 // Run polls the current session until ctx ends.

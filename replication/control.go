@@ -80,7 +80,7 @@ func (s *Standby) checkCluster(v view, cluster stream.ClusterID) error {
 }
 
 // lost is the controller's one event for this session.
-func (c *controlLink) lost(loss *ha.Loss) {
+func (c *controlLink) lost(loss *ha.LossError) {
 	s := c.standby
 	if !c.alive() {
 		return

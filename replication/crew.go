@@ -8,7 +8,7 @@ import (
 // crew runs the goroutines of one session. The first error ends them all, and
 // is the session's cause, so the errors that follow from it are never reported.
 type crew struct {
-	ctx   context.Context //nolint:containedctx // a crew is a lifetime
+	ctx   context.Context
 	end   context.CancelCauseFunc
 	group sync.WaitGroup
 }

@@ -77,6 +77,6 @@ type SetAside struct {
 	Expires time.Time `json:"expires,omitzero"`
 }
 
-// ErrFatal, wrapped in an engine's error, ends the agent where it would
-// otherwise try again. It is for what only a change of settings can mend.
+// ErrFatal ends the agent, where it would otherwise try again, if an engine's
+// error wraps it. It is for what only a change of settings can mend.
 var ErrFatal = errors.New("cannot go on")

@@ -36,7 +36,7 @@ type Fault struct {
 // ParseFault reads KIND[:N], and returns nil for "".
 func ParseFault(text string) (*Fault, error) {
 	if text = strings.TrimSpace(text); text == "" {
-		return nil, nil //nolint:nilnil // no fault is the usual case
+		return nil, nil
 	}
 	kind, count, counted := strings.Cut(text, ":")
 	fault := &Fault{Kind: FaultKind(kind)}

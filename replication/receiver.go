@@ -66,12 +66,16 @@ func (s *Standby) receive(attempt *crew, control *controlLink) (outcome, error) 
 	<-attempt.ctx.Done()
 	s.update(func() { s.receiver = nil })
 	err := attempt.wait()
+	if errors.Is(err, wire.ErrClosed) && !control.alive() {
+		// The primary may have closed this link because we closed that one.
+		err = context.Cause(control.crew.ctx)
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	caughtUp := r.phase == phaseStream && s.journal.Tail().Offset >= s.report.Head.Offset
 	lasted := time.Since(began)
-	if fired, ok := errors.AsType[*watchdog.Fired](err); ok {
+	if fired, ok := errors.AsType[*watchdog.FiredError](err); ok {
 		lasted -= fired.Silence
 	}
 	return outcome{phase: r.phase, healthy: caughtUp && lasted > s.tuning().Heartbeat.Timeout}, err

@@ -15,15 +15,17 @@ import (
 // arrival is how far data has durably come over the link: the cursor during a
 // copy, and the journal's end after it.
 type arrival struct {
-	copy    place
-	journal stream.Offset
+	contents Contents
+	copy     place
+	journal  stream.Offset
 }
 
 func (s *Standby) arrival() arrival {
-	if v := s.replica.look(); v.holding.Contents == Partial && !v.copy.complete() {
-		return arrival{copy: v.place()}
+	v := s.replica.look()
+	if v.holding.Contents == Partial && !v.copy.complete() {
+		return arrival{contents: Partial, copy: v.place()}
 	}
-	return arrival{journal: s.journal.Tail().Offset}
+	return arrival{contents: v.holding.Contents, journal: s.journal.Tail().Offset}
 }
 
 // keepConnected is the one reconnect loop. However a link ends, it comes back
@@ -126,9 +128,9 @@ func (s *Standby) record(err error, ended outcome, delay time.Duration) {
 	})
 
 	var threshold, silence time.Duration
-	if fired, ok := errors.AsType[*watchdog.Fired](err); ok {
+	if fired, ok := errors.AsType[*watchdog.FiredError](err); ok {
 		threshold, silence = fired.Threshold, fired.Silence
-	} else if loss, ok := errors.AsType[*ha.Loss](err); ok {
+	} else if loss, ok := errors.AsType[*ha.LossError](err); ok {
 		threshold, silence = loss.Timeout, loss.Silence
 	}
 	if cause == CauseClosed && !counted {

@@ -223,7 +223,7 @@ func (r *replica) apply(ctx context.Context, from stream.Position) error {
 	if err != nil {
 		return err
 	}
-	defer transactions.Close() //nolint:errcheck // read only
+	defer transactions.Close()
 	defer r.call()()
 	err = r.target.Apply(ctx, countedReader{Reader: transactions, work: &r.work}, r.applied, &r.work)
 	if err != nil {

@@ -126,7 +126,7 @@ func (d *sender) age(after stream.Position) time.Duration {
 	if err != nil {
 		return 0
 	}
-	defer transactions.Close() //nolint:errcheck // read only
+	defer transactions.Close()
 	commit, err := transactions.Next()
 	if err != nil {
 		return 0
@@ -140,7 +140,7 @@ func (d *sender) stream(ctx context.Context, from stream.Position) error {
 	if err != nil {
 		return fmt.Errorf("read the journal after %s: %w", from, err)
 	}
-	defer batches.Close() //nolint:errcheck // read only
+	defer batches.Close()
 
 	for sent := int64(0); ; {
 		moved := d.journal.Changed()

@@ -15,19 +15,19 @@ var (
 	ErrEngineStalled = errors.New("work on the local database stood still")
 )
 
-// Fired is the error of a guard that fired.
-type Fired struct {
+// FiredError is the error of a guard that fired.
+type FiredError struct {
 	// Cause is the error that the guard was made with.
 	Cause error
 	// Threshold is what applied at that moment, and Silence what was measured.
 	Threshold, Silence time.Duration
 }
 
-func (f *Fired) Error() string {
+func (f *FiredError) Error() string {
 	return fmt.Sprintf("%v for %s (threshold %s)", f.Cause, f.Silence.Round(time.Millisecond), f.Threshold)
 }
 
-func (f *Fired) Unwrap() error { return f.Cause }
+func (f *FiredError) Unwrap() error { return f.Cause }
 
 // Threshold returns how long a silence may last. It is asked again whenever a
 // deadline is set, so it may follow the phase and the settings.

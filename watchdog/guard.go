@@ -88,7 +88,7 @@ func (g *Guard) unpark() {
 	}
 }
 
-// Run returns a *Fired when the guard fires, or nil when ctx ends.
+// Run returns a *FiredError when the guard fires, or nil when ctx ends.
 func (g *Guard) Run(ctx context.Context) error {
 	for {
 		threshold := g.threshold()
@@ -101,7 +101,7 @@ func (g *Guard) Run(ctx context.Context) error {
 		var deadline <-chan time.Time
 		if !parked {
 			if silence >= threshold {
-				return &Fired{Cause: g.cause, Threshold: threshold, Silence: silence}
+				return &FiredError{Cause: g.cause, Threshold: threshold, Silence: silence}
 			}
 			deadline = time.After(threshold - silence)
 		}

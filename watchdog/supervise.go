@@ -8,7 +8,7 @@ import (
 // Supervise looks this many times in a threshold, and at least once a second.
 const looks = 8
 
-// Supervise returns a *Fired once observe has reported work to do, and the
+// Supervise returns a *FiredError once observe has reported work to do, and the
 // same progress, for the threshold. It returns nil when ctx ends.
 func Supervise[Progress comparable](ctx context.Context, cause error, threshold Threshold,
 	observe func() (progress Progress, busy bool),
@@ -28,7 +28,7 @@ func Supervise[Progress comparable](ctx context.Context, cause error, threshold 
 		}
 		last, wasBusy = progress, busy
 		if silence := time.Since(since); silence >= limit {
-			return &Fired{Cause: cause, Threshold: limit, Silence: silence}
+			return &FiredError{Cause: cause, Threshold: limit, Silence: silence}
 		}
 	}
 }

@@ -86,8 +86,7 @@ func cutBatch(data []byte, from stream.Position) (batch, error) {
 
 // makeBatch builds, in buf, the batch that continues from.
 func makeBatch(buf []byte, from stream.Position, body, mark []byte, at time.Time) batch {
-	b := append(buf[:0], make([]byte, batchHeaderSize)...)
-	b = compress.Pack(b, body)
+	b := compress.Pack(append(buf[:0], make([]byte, batchHeaderSize)...), body)
 	binary.LittleEndian.PutUint32(b, uint32(len(b)-batchHeaderSize))
 	binary.LittleEndian.PutUint32(b[4:], uint32(len(body)))
 	binary.LittleEndian.PutUint32(b[8:], uint32(len(mark)))

@@ -121,7 +121,7 @@ func (j *Journal) locate(p stream.Position) (segment, error) {
 	if err != nil {
 		return segment{}, err
 	}
-	defer file.Close() //nolint:errcheck // read only
+	defer file.Close()
 	var hash [hashSize]byte
 	_, err = file.ReadAt(hash[:], s.fileOffset(p.Offset)-hashSize)
 	switch {

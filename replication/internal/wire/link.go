@@ -64,7 +64,7 @@ func newLink(ws *websocket.Conn, s *socket) *Link {
 // Close ends the link at once, and every call that is blocked on it.
 func (l *Link) Close() {
 	l.close()
-	_ = l.socket.Conn.Close() // there is nothing to flush and nobody to tell
+	_ = l.socket.Close() // there is nothing to flush and nobody to tell
 }
 
 // RemoteAddr returns the peer's address.

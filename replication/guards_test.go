@@ -1,0 +1,221 @@
+package replication_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/internal/enginetest"
+	"github.com/replagent/replagent/replication"
+	"github.com/replagent/replagent/watchdog"
+)
+
+func TestEachStallInACopyTripsItsOwnGuardAndResumes(t *testing.T) {
+	for name, c := range map[string]struct {
+		fault     replication.FaultKind
+		copyStall time.Duration
+		threshold time.Duration
+		cause     replication.Cause
+	}{
+		"frames stop and pings go on":      {replication.FaultCopyStall, 2 * time.Minute, 2 * time.Minute, replication.CauseCopyStall},
+		"silence at the defaults":          {replication.FaultCopySilence, 2 * time.Minute, 2 * time.Minute, replication.CauseCopyStall},
+		"silence with only the idle guard": {replication.FaultCopySilence, never, 5 * time.Minute, replication.CauseIdle},
+		"only pings on both links":         {replication.FaultSessionSilence, 2 * time.Minute, 5 * time.Second, replication.CauseHeartbeat},
+	} {
+		for when, after := range map[string]int64{"at the start": 0, "half way": rowCount / 2} {
+			t.Run(name+" "+when, func(t *testing.T) {
+				simulate(t, func(t *testing.T, r *rig) {
+					r.fault(c.fault, after)
+					r.StandbyOptions.Tuning.CopyStall = c.copyStall
+					r.Start()
+					r.requireFiresIn(c.threshold, c.cause)
+					require.InDelta(t, after*rowSize, r.after(0).Copy.DoneBytes, 2*rowSize)
+					r.write(rowCount, 10)
+					r.requireEqual()
+					r.requireCopiedOnce()
+					require.Equal(t, counts{c.cause: 1}, r.reconnects())
+				})
+			})
+		}
+	}
+}
+
+func TestChangesFlowingDoNotHideAStalledCopy(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.fault(replication.FaultCopyStall, 5)
+		r.Start()
+		for range 119 {
+			r.after(time.Second)
+			r.write(rowCount, 10)
+		}
+		r.requireFiresIn(time.Second, replication.CauseCopyStall)
+		r.requireEqual()
+	})
+}
+
+func TestIdleNarrowsOnceTheCopyIsFinished(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.StandbyOptions.Tuning.Heartbeat.Timeout = never
+		r.Start()
+		r.after(0)
+		r.Network.Swallow(true)
+		r.requireFiresIn(time.Minute, replication.CauseIdle)
+		require.False(t, r.after(time.Minute).Ready)
+		r.Network.Swallow(false)
+		r.write(0, 10)
+		r.requireEqual()
+	})
+}
+
+func TestAStalledStreamTripsItsGuardOnlyWhileThePrimaryIsAhead(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.fault(replication.FaultStreamStall, 0)
+		r.Start()
+		require.True(t, r.after(time.Hour).Ready)
+		r.write(0, 10)
+		status := r.after(time.Minute + 50*time.Millisecond) // the report waits that long for more news
+		require.Positive(t, status.LagBytes)
+		require.InDelta(t, 60, status.LagSeconds, 0.1)
+		r.requireFiresIn(time.Minute, replication.CauseStreamStall)
+		r.requireEqual()
+		require.Zero(t, r.after(time.Second).LagSeconds)
+	})
+}
+
+func TestAShorterThresholdAppliesToTheSilenceUnderWay(t *testing.T) {
+	simulate(t, func(_ *testing.T, r *rig) {
+		r.fault(replication.FaultCopyStall, 5)
+		r.Start()
+		r.after(10 * time.Second)
+		tuning := replication.DefaultTuning()
+		tuning.CopyStall = 30 * time.Second
+		r.Standby.Retune(tuning)
+		r.requireFiresIn(20*time.Second, replication.CauseCopyStall)
+	})
+}
+
+func TestAStandbyWithShortThresholdsSetsItsPrimarysPace(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		tuning := &r.StandbyOptions.Tuning
+		tuning.Idle, tuning.Heartbeat.Interval, tuning.Heartbeat.Timeout = time.Second, 100*time.Millisecond, 300*time.Millisecond
+		r.Start()
+		require.True(t, r.after(time.Minute).Ready)
+		require.Empty(t, r.reconnects())
+	})
+}
+
+func TestASourceSlowerThanTheThresholdConverges(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.source.On(enginetest.StepRead, func(ctx context.Context, _ *watchdog.Work) error { return sleep(ctx, 5*time.Minute) })
+		r.Patience = 24 * time.Hour
+		r.Start()
+		r.requireEqual()
+		require.Positive(t, r.reconnects()[replication.CauseCopyStall])
+	})
+}
+
+func TestWorkThatMovesAndANamedWaitAreNotStalls(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		release := make(chan struct{})
+		r.source.On(enginetest.StepPlan, blockUntil(release))
+		r.source.On(enginetest.StepEnd, func(ctx context.Context, work *watchdog.Work) (err error) {
+			for i := 0; i < 30 && err == nil; i++ {
+				work.Advance(1)
+				err = sleep(ctx, time.Minute)
+			}
+			return err
+		})
+		r.Start()
+		require.Equal(t, "on the primary: a lock held by pid 7", r.after(time.Hour).WaitingOn)
+		close(release)
+		r.requireEqual()
+		require.Empty(t, r.reconnects())
+	})
+}
+
+func TestAHungLastStepIsRestartedWithoutSendingChunksAgain(t *testing.T) {
+	for step, cause := range map[enginetest.Step]replication.Cause{
+		enginetest.StepEnd: replication.CauseCopyStall, enginetest.StepFinish: replication.CauseSupervisor,
+	} {
+		t.Run(string(step), func(t *testing.T) {
+			simulate(t, func(t *testing.T, r *rig) {
+				once(r.source, step, hang)
+				once(r.target, step, hang)
+				r.Start()
+				require.True(t, r.after(3*time.Minute).Ready)
+				r.requireEqual()
+				r.requireCopiedOnce()
+				require.Equal(t, counts{cause: 1}, r.reconnects())
+			})
+		})
+	}
+}
+
+func TestABlockedDatabaseIsNotBlamedOnThePrimary(t *testing.T) {
+	const extra = 20 << 20
+	for _, step := range []enginetest.Step{enginetest.StepWrite, enginetest.StepApply} {
+		t.Run(string(step), func(t *testing.T) {
+			simulate(t, func(t *testing.T, r *rig) {
+				release := make(chan struct{})
+				r.target.On(step, blockUntil(release))
+				r.StandbyOptions.JournalMaxSize = 1 << 20
+				if step == enginetest.StepApply {
+					r.Start()
+					r.Wait()
+				}
+				for key := range int64(extra / rowSize) {
+					r.write(rowCount+key, rowSize)
+					time.Sleep(time.Millisecond)
+				}
+				if step == enginetest.StepWrite {
+					r.Start()
+				}
+				require.Equal(t, "a lock held by pid 7", r.after(time.Hour).WaitingOn)
+				require.Empty(t, r.reconnects())
+				require.Less(t, r.Network.Sent(), int64(extra/2), "the link was not held back")
+
+				// The primary's death is noticed all the same.
+				r.StopPrimary()
+				require.False(t, r.after(time.Second).Ready)
+				r.StartPrimary()
+				close(release)
+				r.requireEqual()
+			})
+		})
+	}
+}
+
+func TestTheSupervisorFiresWhenFramesFlowAndTheCursorIsStuck(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		// No other guard is in reach, and the journal keeps moving.
+		r.StandbyOptions.Tuning.StreamStall = never
+		r.source.On(enginetest.StepRead, func(ctx context.Context, _ *watchdog.Work) error { return sleep(ctx, time.Minute) })
+		r.target.On(enginetest.StepCommit, hang)
+		r.Start()
+		for range 15 {
+			require.Empty(t, r.reconnects())
+			r.write(rowCount, 10)
+			r.after(time.Minute)
+		}
+		r.target.On(enginetest.StepCommit, nil)
+		r.source.On(enginetest.StepRead, nil)
+		require.Greater(t, r.Network.Sent(), int64(dbSize/2))
+		r.after(2 * time.Second)
+		require.Equal(t, counts{replication.CauseSupervisor: 1}, r.reconnects())
+		r.requireEqual()
+	})
+}
+
+func TestAWedgedCaptureIsRestarted(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.Start()
+		r.Wait()
+		once(r.source, enginetest.StepCapture, hang)
+		r.write(0, 10)
+		before := r.after(time.Minute).Position
+		require.NotEqual(t, before, r.after(3*time.Minute).Position)
+		r.requireEqual()
+	})
+}

@@ -1,0 +1,128 @@
+package replication_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/replication"
+)
+
+func TestATokenFileAsPeopleSaveIt(t *testing.T) {
+	text := replication.NewToken().Reveal()
+	require.Len(t, text, 64)
+	token, err := replication.ParseToken("\uFEFF" + text + " \r\n")
+	require.NoError(t, err)
+	require.Equal(t, text, token.Reveal())
+
+	for bad, cause := range map[string]string{
+		"\n": "empty", text[:20]: "has 20 characters", text + "\n" + text: "not one word", strings.Repeat(text, 20): "over the limit",
+	} {
+		_, err := replication.ParseToken(bad)
+		require.ErrorContains(t, err, cause)
+		require.NotContains(t, err.Error(), text[:20])
+	}
+}
+
+func TestPrintingATokenShowsNothing(t *testing.T) {
+	token := replication.NewToken()
+	hidden := struct{ token replication.Token }{token}
+	require.NotContains(t, fmt.Sprintf("%v %s %#v %+v", token, token, token, hidden), token.Reveal())
+}
+
+func TestAnotherTokenIsRefusedByEitherEndAndAtEitherLayer(t *testing.T) {
+	other := replication.NewToken()
+	for name, c := range map[string]struct {
+		change func(*rig)
+		cause  string
+	}{
+		"the standby checks the primary's key": {
+			func(r *rig) { r.PrimaryOptions.TLS = other.ServerTLS() }, "certificate is not made from this token",
+		},
+		"the primary checks the standby's key": {
+			func(r *rig) { r.StandbyOptions.DialTLS.Certificates = other.ClientTLS().Certificates }, "bad certificate",
+		},
+		"the hello holds without TLS": {
+			func(r *rig) {
+				r.PrimaryOptions.TLS, r.StandbyOptions.Follow, r.StandbyOptions.Token = nil, []string{"ws://127.0.0.1:7400"}, other
+			}, "the token does not match",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, r *rig) {
+				c.change(r)
+				r.Start()
+				status := r.after(time.Minute)
+				require.Contains(t, status.LastError, c.cause)
+				require.Empty(t, status.Primary)
+				require.Empty(t, r.Primary.Status().Standbys)
+			})
+		})
+	}
+}
+
+// tap records what arrives on a connection.
+type tap struct {
+	net.Conn
+	record func([]byte)
+}
+
+func (c tap) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.record(p[:n])
+	return n, err
+}
+
+func TestTLSHidesWhatPlainLinksShow(t *testing.T) {
+	for _, plain := range []bool{false, true} {
+		simulate(t, func(t *testing.T, r *rig) {
+			var mu sync.Mutex
+			var seen []byte
+			r.StandbyOptions.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+				conn, err := r.Network.Dial(ctx, network, address)
+				return tap{conn, func(p []byte) { mu.Lock(); seen = append(seen, p...); mu.Unlock() }}, err
+			}
+			if plain {
+				r.PrimaryOptions.TLS, r.StandbyOptions.Follow = nil, []string{"ws://127.0.0.1:7400/under/a/prefix"}
+			}
+			r.Start()
+			r.requireEqual()
+			r.StopStandby()
+			rows, _ := r.source.Rows(t.Context())
+			require.Equal(t, plain, bytes.Contains(seen, rows[0][:100]))
+			require.False(t, bytes.Contains(seen, []byte(r.PrimaryOptions.Token.Reveal())))
+		})
+	}
+}
+
+func TestAStandbyRefusesItselfAndAnotherEngine(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.StandbyOptions.Listener, r.StandbyOptions.TLS = r.Network.Listen(), r.PrimaryOptions.TLS
+		r.StartStandby()
+		require.ErrorContains(t, r.StandbyError(), "it is this very node")
+
+		r.StandbyOptions.Listener, r.StandbyOptions.Engine = nil, "other"
+		r.Start()
+		require.ErrorContains(t, r.StandbyError(), "it replicates test and this database is other")
+	})
+}
+
+func TestParseFault(t *testing.T) {
+	fault, err := replication.ParseFault("copy-stall:12")
+	require.NoError(t, err)
+	require.Equal(t, &replication.Fault{Kind: replication.FaultCopyStall, After: 12}, fault)
+	fault, err = replication.ParseFault("")
+	require.NoError(t, err)
+	require.Nil(t, fault)
+	for text, cause := range map[string]string{"stall": "not one of", "copy-stall:-1": "count of frames", "copy-stall:": "count of frames"} {
+		_, err := replication.ParseFault(text)
+		require.ErrorContains(t, err, cause)
+	}
+}
