@@ -33,7 +33,7 @@ func (w watched) quietFor(t *testing.T, d time.Duration) {
 }
 
 // firesIn checks both sides of the boundary.
-func (w watched) firesIn(t *testing.T, d time.Duration, cause error) *watchdog.Fired {
+func (w watched) firesIn(t *testing.T, d time.Duration, cause error) (message string) {
 	t.Helper()
 	w.quietFor(t, d-time.Nanosecond)
 	time.Sleep(time.Nanosecond)
@@ -42,7 +42,7 @@ func (w watched) firesIn(t *testing.T, d time.Duration, cause error) *watchdog.F
 	var fired *watchdog.FiredError
 	require.ErrorAs(t, <-w, &fired)
 	require.ErrorIs(t, fired, cause)
-	return fired
+	return fired.Error()
 }
 
 func armedCopyGuard(t *testing.T) (*watchdog.Guard, watched) {
@@ -59,8 +59,7 @@ func TestGuardFiresAThresholdAfterTheLastFeed(t *testing.T) {
 		guard, w := armedCopyGuard(t)
 		w.quietFor(t, time.Minute)
 		guard.Feed()
-		fired := w.firesIn(t, 2*time.Minute, watchdog.ErrCopyStalled)
-		require.EqualError(t, fired, "no copy frame arrived for 2m0s (threshold 2m0s)")
+		require.Equal(t, "no copy frame arrived for 2m0s (threshold 2m0s)", w.firesIn(t, 2*time.Minute, watchdog.ErrCopyStalled))
 	})
 }
 
