@@ -1,0 +1,44 @@
+package sqlite
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/replagent/replagent/internal/sqlite/live"
+	"github.com/replagent/replagent/internal/sqlite/sys"
+)
+
+// Options says which database to work on.
+type Options struct {
+	// Path is the database file.
+	Path string
+	// Dir is the engine's own folder inside the data directory.
+	Dir    string
+	Logger *slog.Logger
+}
+
+// withDefaults returns options that don't depend on the working directory.
+func (o Options) withDefaults() (Options, error) {
+	if err := sys.Supported(); err != nil {
+		return o, err
+	}
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	var err error
+	if o.Path, err = filepath.Abs(o.Path); err == nil {
+		o.Dir, err = filepath.Abs(o.Dir)
+	}
+	return o, err
+}
+
+func (o Options) makeDir() error {
+	if err := os.MkdirAll(o.Dir, 0o700); err != nil {
+		return fmt.Errorf("create the engine's folder: %w", err)
+	}
+	return nil
+}
+
+func (o Options) live() live.Options { return live.Options{Path: o.Path, Logger: o.Logger} }

@@ -1,0 +1,151 @@
+package sqlite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/replagent/replagent/internal/sqlite/live"
+	"github.com/replagent/replagent/internal/sqlite/page"
+	"github.com/replagent/replagent/internal/sqlite/sys"
+	"github.com/replagent/replagent/internal/sqlite/wal"
+)
+
+// mend goes on after the WAL, or a copy if cause is nil, has cast doubt on the
+// hashes. What was read before is sound, and is shipped first.
+func (f *follower) mend(ctx context.Context, cause error) error {
+	if cause == nil {
+		cause = errors.New("a copy found a page that no commit wrote")
+	}
+	f.logger.Warn("comparing the database with its page hashes", "cause", cause)
+	if err := f.ship(); err != nil {
+		return err
+	}
+	return f.rehash(ctx)
+}
+
+// rehash finds what changed while nobody followed the WAL, and commits it as
+// one transaction. Checkpoints are held off meanwhile, so the file and the log
+// make one exact state; commits go on.
+func (f *follower) rehash(ctx context.Context) error {
+	index, err := f.freeze(ctx)
+	if err != nil {
+		return err
+	}
+	image, err := f.db.Image(index.Head, f.work)
+	if errors.Is(err, wal.ErrBroken) && f.view != nil {
+		// Only opening the files afresh makes SQLite rebuild the index.
+		return fmt.Errorf("%s %w", f.db.WAL.Name(), live.ErrOverwritten)
+	} else if err != nil {
+		return err
+	}
+	f.read, f.pages, f.cookie = index.Head, image.Pages, image.Header.Cookie
+	if table := f.ledger.table; table != nil && table.Size() == image.Size {
+		err = f.emitDifference(ctx, image)
+	} else {
+		err = f.hashAfresh(ctx, image)
+	}
+	if err != nil {
+		return err
+	}
+	_, err = f.guard(ctx)
+	return err
+}
+
+// freeze stops checkpoints, and returns the index as it is from then on.
+func (f *follower) freeze(ctx context.Context) (wal.Index, error) {
+	if _, err := f.guard(ctx); err != nil {
+		return wal.Index{}, err
+	}
+	frozen, err := f.gate.Freeze()
+	if !frozen {
+		defer f.work.Wait("a checkpoint of " + f.db.File.Name())()
+	}
+	// An application may checkpoint after every commit, leaving only instants between.
+	for ; !frozen && err == nil; frozen, err = f.gate.Freeze() {
+		if ctx.Err() != nil {
+			return wal.Index{}, context.Cause(ctx)
+		}
+		sys.Nap(shortestNap)
+	}
+	if err != nil {
+		return wal.Index{}, err
+	}
+	return f.index(ctx)
+}
+
+func (f *follower) hashAfresh(ctx context.Context, image *live.Image) error {
+	table, err := image.Hash(ctx, f.work)
+	if err := f.undisturbed(ctx, err); err != nil {
+		return err
+	}
+	f.view = &view{file: f.db.File, log: f.log, table: table, frames: image.Frames}
+	return f.ledger.adopt(table, f.mark(table, false))
+}
+
+func (f *follower) emitDifference(ctx context.Context, image *live.Image) error {
+	table, last := f.ledger.table, f.ledger.last
+	if f.view == nil {
+		f.view = &view{file: f.db.File, log: f.log, table: table}
+	}
+	f.view.setFrames(image.Frames)
+
+	// If every difference is a later frame of the log that was last read, the
+	// database has only gone forward.
+	forward := func(n page.Number) bool { return last.Salts == f.read.Salts && image.Frames.Get(n) > last.Frame }
+	before, differing := table.Pages(), 0
+	gap := before != image.Pages && !forward(1)
+	err := image.Each(ctx, f.work, func(n page.Number, data []byte) error {
+		hash := table.Hash(n, data)
+		if n <= before && hash == table.Get(n) {
+			return nil
+		}
+		differing++
+		gap = gap || !forward(n)
+		return f.emit(n, hash, data)
+	})
+	if err := f.undisturbed(ctx, err); err != nil || differing == 0 && before == image.Pages {
+		return err
+	}
+	f.logger.Info("the database changed while it was not followed: sending the difference", "pages", differing)
+	f.schema = true
+	return f.commit(gap)
+}
+
+// undisturbed returns the outcome of reading the database file, unless the
+// file was changed meanwhile.
+func (f *follower) undisturbed(ctx context.Context, outcome error) error {
+	if _, err := f.index(ctx); err != nil {
+		return err
+	}
+	return outcome
+}
+
+// logIsStale reports, after the database file was overwritten, whether the WAL
+// belongs to what was there before. A file that was merely touched still has
+// every page that the log lacks, and an application that has it open still
+// needs the log, so neither counts.
+func (f *follower) logIsStale(ctx context.Context) bool {
+	index, err := wal.ReadIndex(f.db.SHM)
+	if err != nil || f.view == nil || index.Pages == 0 || !f.log.Holds(index.Head) {
+		return false
+	}
+	if alone, _ := f.db.Alone(); !alone {
+		return false
+	}
+	image, err := f.db.Image(index.Head, f.work)
+	if err != nil {
+		return errors.Is(err, page.ErrNotDatabase)
+	}
+	// Commits in an earlier log may not have reached the hashes yet.
+	if index.Salts != f.read.Salts && f.read.Frame != 0 || f.ship() != nil {
+		return false
+	}
+	err = image.Each(ctx, f.work, func(n page.Number, data []byte) error {
+		if image.Frames.Get(n) == 0 && f.view.table.Hash(n, data) != f.view.table.Get(n) {
+			return errMismatch
+		}
+		return nil
+	})
+	return errors.Is(err, errMismatch) || errors.Is(err, page.ErrNotDatabase)
+}

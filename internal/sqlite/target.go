@@ -1,0 +1,126 @@
+package sqlite
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/replagent/replagent/internal/sqlite/page"
+	"github.com/replagent/replagent/internal/sqlite/undo"
+	"github.com/replagent/replagent/replication"
+	"github.com/replagent/replagent/replication/stream"
+)
+
+// Target is the engine on a standby.
+type Target struct {
+	opts Options
+	undo *undo.Chain
+	// aside is what SetAside returns.
+	aside atomic.Pointer[[]replication.SetAside]
+
+	// mu guards record, which the parts of a copy commit to concurrently.
+	mu     sync.Mutex
+	record record
+
+	// staging is open during a copy.
+	staging *staging
+
+	// replica is open while the database is the primary's state at a point.
+	replica *replica
+	at      point
+	history stream.History
+	decoder page.Decoder
+	// appliedAt and floorAt are when the position and the floor last rose.
+	appliedAt, floorAt time.Time
+	// refuted is set once a transaction has led to another checksum than its own.
+	refuted error
+}
+
+var _ replication.Target = (*Target)(nil)
+
+// OpenTarget reads what the standby stored. It leaves the database alone.
+func OpenTarget(_ context.Context, opts Options) (*Target, error) {
+	opts, err := opts.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(checkStandbyPath(opts.Path), opts.makeDir()); err != nil {
+		return nil, err
+	}
+	t := &Target{opts: opts}
+	if t.record, err = loadRecord(opts); err != nil {
+		return nil, err
+	}
+	if t.undo, err = undo.Open(filepath.Join(opts.Dir, undoDir), opts.Logger); err != nil {
+		return nil, err
+	}
+	t.listAside()
+	return t, nil
+}
+
+// Close records how far the replica has come, and closes it.
+func (t *Target) Close() error {
+	var err error
+	if t.replica != nil {
+		err = t.raiseFloor()
+	}
+	return errors.Join(err, t.closeReplica(nil), t.closeStaging(), t.undo.Close())
+}
+
+// SetAside implements replication.Target.
+func (t *Target) SetAside() []replication.SetAside { return slices.Clone(*t.aside.Load()) }
+
+// listAside brings what SetAside returns up to date.
+func (t *Target) listAside() {
+	list := slices.DeleteFunc(slices.Clone(t.record.Aside), isGone)
+	for _, file := range t.undo.Files() {
+		list = append(list, replication.SetAside{Path: file.Path, Reason: file.Reason, Time: file.Time, Expires: file.Expires()})
+	}
+	t.aside.Store(&list)
+}
+
+func isGone(kept replication.SetAside) bool {
+	_, err := os.Lstat(kept.Path)
+	return errors.Is(err, os.ErrNotExist)
+}
+
+// update changes the record, on disk and then in memory.
+func (t *Target) update(change func(*record)) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	next := t.record
+	next.Aside = slices.Clone(next.Aside)
+	if next.Copy != nil {
+		next.Copy = &copyRecord{Cursor: next.Copy.Cursor.Clone(), Why: next.Copy.Why, Known: next.Copy.Known}
+	}
+	change(&next)
+	if err := store(t.opts.recordPath(), next, nil); err != nil {
+		return err
+	}
+	t.record = next
+	return nil
+}
+
+// closeReplica closes the database, if it is open, after the given error or none.
+func (t *Target) closeReplica(cause error) error {
+	r := t.replica
+	if r == nil {
+		return nil
+	}
+	t.replica = nil
+	return r.close(cause, t.opts.Logger)
+}
+
+func (t *Target) closeStaging() error {
+	s := t.staging
+	if s == nil {
+		return nil
+	}
+	t.staging = nil
+	return s.file.Close()
+}
