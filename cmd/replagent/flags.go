@@ -1,0 +1,81 @@
+package main
+
+import (
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/replagent/replagent/internal/admin"
+	"github.com/replagent/replagent/internal/agent"
+	"github.com/replagent/replagent/internal/config"
+)
+
+// settingFlag collects a setting as text, so that package config judges it as
+// it would a line of the file.
+type settingFlag struct {
+	key   config.Key
+	given map[string][]string
+}
+
+func (f settingFlag) Set(text string) error {
+	if !f.key.List {
+		delete(f.given, f.key.Name)
+	}
+	f.given[f.key.Name] = append(f.given[f.key.Name], text)
+	return nil
+}
+
+// String gives the default for the help text, which leaves out that of a switch.
+func (f settingFlag) String() string {
+	if f.key.Switch {
+		return ""
+	}
+	return f.key.Default
+}
+
+func (f settingFlag) Type() string {
+	if f.key.Switch {
+		return "bool"
+	}
+	return "VALUE"
+}
+
+// settingsFlags adds --config and a flag for each of the named settings, or
+// for all of them. The sources are complete once the flags are parsed.
+func settingsFlags(cmd *cobra.Command, only ...string) *config.Sources {
+	sources := &config.Sources{Env: os.Environ(), Flags: map[string][]string{}}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVarP(&sources.File, "config", "c", "", "YAML `FILE` of settings, which REPLAGENT_* variables and flags override")
+	for _, key := range config.Keys() {
+		if len(only) > 0 && !slices.Contains(only, key.Name) {
+			continue
+		}
+		flag := flags.VarPF(settingFlag{key, sources.Flags}, key.Flag(), "", key.Usage)
+		flag.Hidden = key.Reserved
+		if key.Switch {
+			flag.NoOptDefVal = strconv.FormatBool(true)
+		}
+	}
+	return sources
+}
+
+// locatingFlags adds the flags by which a command finds an agent.
+func locatingFlags(cmd *cobra.Command) *config.Sources { return settingsFlags(cmd, "db", "data_dir") }
+
+// findAgent returns a function that names the agent as things stand when it is called.
+func findAgent(sources *config.Sources) (func() admin.Client, error) {
+	cfg, err := config.Locate(*sources)
+	if err != nil {
+		return nil, err
+	}
+	first, err := agent.FindDataDir(cfg)
+	return func() admin.Client {
+		if dir, err := agent.FindDataDir(cfg); err == nil {
+			return admin.Client{Dir: dir}
+		}
+		return admin.Client{Dir: first}
+	}, err
+}

@@ -1,0 +1,221 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/replagent/replagent/ha"
+	"github.com/replagent/replagent/internal/admin"
+	"github.com/replagent/replagent/internal/check"
+	"github.com/replagent/replagent/internal/config"
+	"github.com/replagent/replagent/replication"
+)
+
+// Agent is one node, with its locks held and its database open.
+type Agent struct {
+	site site
+	// given is the settings as they were read, with no path filled in.
+	given        config.Config
+	logger       *slog.Logger
+	certificates certificates
+	node         node
+	// listener is nil on a standby that does not listen.
+	listener, commands net.Listener
+	isNewPrimary       bool
+	closers            []func() error
+}
+
+// node is a primary or a standby.
+type node interface {
+	admin.Node
+	Run(ctx context.Context) error
+	Retune(replication.Tuning)
+}
+
+type primary struct{ *replication.Primary }
+
+func (p primary) Wait(ctx context.Context, standbys int) error { return p.WaitStandbys(ctx, standbys) }
+
+type standby struct{ *replication.Standby }
+
+func (s standby) Wait(ctx context.Context, _ int) error { return s.Standby.Wait(ctx) }
+
+// Open makes the checks of [Check], except for the way to the primary, and
+// then prepares the node. The fault may be nil.
+func Open(ctx context.Context, cfg config.Config, fault *replication.Fault, logger *slog.Logger) (*Agent, error) {
+	s, err := newSite(cfg)
+	if err != nil {
+		return nil, err
+	}
+	a := &Agent{site: s, given: cfg, logger: logger}
+	if err = a.claim(ctx); err == nil {
+		err = a.openNode(ctx, fault)
+	}
+	if err != nil {
+		return nil, errors.Join(err, a.Close())
+	}
+	return a, nil
+}
+
+// claim takes the port and the locks, once every check has passed.
+func (a *Agent) claim(ctx context.Context) error {
+	// A first agent would fail other checks too, and hide the real cause.
+	if err := check.Err(a.site.checkLocks()); err != nil {
+		return err
+	}
+	findings := a.site.preflight(ctx, a.logger)
+	if a.site.Listen != "" {
+		listener, finding := a.site.listen(ctx)
+		if findings = append(findings, finding); listener != nil {
+			a.listener, a.closers = listener, append(a.closers, closeListener(listener))
+		}
+	}
+	if err := check.Err(findings); err != nil {
+		return err
+	}
+	for _, f := range findings {
+		if f.Level == check.Note {
+			a.logger.Info("note", "subject", f.Subject, "detail", f.Detail, "fix", f.Fix)
+		}
+	}
+	release, err := a.site.lock()
+	if err != nil {
+		return err
+	}
+	a.closers = append(a.closers, release)
+	return a.certificates.load(a.site.TLS)
+}
+
+// identify returns the node's record and token, and stores them if they are new.
+func (a *Agent) identify(ctx context.Context) (record, replication.Token, error) {
+	s := a.site
+	stored, err := s.storedRecord()
+	if err != nil {
+		return record{}, replication.Token{}, err
+	}
+	a.isNewPrimary = stored == record{} && s.Role() == ha.RolePrimary
+	token, err := s.loadToken(a.isNewPrimary)
+	if err != nil {
+		return record{}, token, err
+	}
+	if stored.Role == ha.RolePrimary && s.Role() == ha.RoleStandby {
+		a.logger.Warn("giving up the role of primary", "cluster", stored.Cluster)
+		if _, err := s.forget(ctx, stored, a.logger); err != nil {
+			return record{}, token, err
+		}
+	}
+	r := s.withFile(stored)
+	if stored.Role != s.Role() {
+		r = s.newRecord()
+	}
+	if r != stored {
+		err = r.write(s.DataDir)
+	}
+	return r, token, err
+}
+
+func (a *Agent) openNode(ctx context.Context, fault *replication.Fault) error {
+	r, token, err := a.identify(ctx)
+	if err != nil {
+		return err
+	}
+	s := a.site
+	if a.commands, err = admin.Listen(ctx, s.DataDir); err != nil {
+		return err
+	}
+	a.closers = append(a.closers, closeListener(a.commands))
+	env, options := s.env(r, a.logger), s.options(r, token, a.logger)
+	if err := makePrivate(env.dir); err != nil {
+		return err
+	}
+	serverTLS := a.certificates.server(s.TLS.Mode, token)
+
+	if r.Role == ha.RolePrimary {
+		source, err := s.engine.openSource(ctx, env)
+		if err != nil {
+			return err
+		}
+		a.closers = append(a.closers, source.Close)
+		p, err := replication.NewPrimary(replication.PrimaryOptions{
+			Options: options, Cluster: r.Cluster, Source: source, Listener: a.listener, TLS: serverTLS, Fault: fault,
+		})
+		a.node = primary{p}
+		return err
+	}
+
+	if fault != nil {
+		a.logger.Warn("test fault ignored on a standby")
+	}
+	target, err := s.engine.openTarget(ctx, env)
+	if err != nil {
+		return err
+	}
+	a.closers = append(a.closers, target.Close)
+	b, err := replication.NewStandby(replication.StandbyOptions{
+		Options: options, Follow: s.Follow, DialTLS: a.certificates.client(s.TLS.Mode, token, s.Follow),
+		Target: target, Overwrite: s.Overwrite, Listener: a.listener, TLS: serverTLS,
+	})
+	a.node = standby{b}
+	return err
+}
+
+func (s site) options(r record, token replication.Token, logger *slog.Logger) replication.Options {
+	return replication.Options{
+		Name: s.Name, NodeID: r.NodeID, Engine: s.engine.name(), Token: token,
+		JournalDir: s.path(journalName), JournalMaxSize: s.JournalMaxSize, Tuning: s.Tuning, Logger: logger,
+	}
+}
+
+// Run replicates and answers commands until ctx ends, and then returns nil.
+func (a *Agent) Run(ctx context.Context) error {
+	a.logger.Info("started", "name", a.site.Name, "role", a.site.Role(), "engine", a.site.engine.name(), "data_dir", a.site.DataDir)
+	if a.listener != nil {
+		a.logger.Info("listening", "address", a.listener.Addr().String())
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return a.node.Run(ctx) })
+	group.Go(func() error { return admin.Serve(ctx, a.commands, a.node) })
+	return group.Wait()
+}
+
+// Status returns the node's view of itself.
+func (a *Agent) Status() replication.Status { return a.node.Status() }
+
+// Reload applies the settings that can change while the agent runs, and logs
+// those that cannot. After an error nothing has changed.
+func (a *Agent) Reload(cfg config.Config) error {
+	if cfg.TLS.Mode == a.site.TLS.Mode {
+		if err := a.certificates.load(cfg.TLS); err != nil {
+			return err
+		}
+	}
+	a.node.Retune(cfg.Tuning)
+	for _, key := range a.given.NeedsRestart(cfg) {
+		a.logger.Warn("setting needs a restart", "key", key)
+	}
+	return nil
+}
+
+// Close closes the database and releases the locks. Run must have returned.
+func (a *Agent) Close() (err error) {
+	for _, closer := range slices.Backward(a.closers) {
+		err = errors.Join(err, closer())
+	}
+	a.closers = nil
+	return err
+}
+
+// closeListener closes a listener, unless its server already has.
+func closeListener(listener net.Listener) func() error {
+	return func() error {
+		if err := listener.Close(); !errors.Is(err, net.ErrClosed) {
+			return err
+		}
+		return nil
+	}
+}

@@ -1,0 +1,164 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/replagent/replagent/internal/check"
+	"github.com/replagent/replagent/internal/config"
+	"github.com/replagent/replagent/internal/disk"
+	"github.com/replagent/replagent/internal/lockfile"
+	"github.com/replagent/replagent/replication"
+)
+
+// Check reports whether an agent with these settings can run, or is running
+// well. It changes nothing.
+func Check(ctx context.Context, cfg config.Config) ([]check.Finding, error) {
+	s, err := newSite(cfg)
+	if err != nil {
+		return nil, err
+	}
+	findings := []check.Finding{ok("settings", fmt.Sprintf("%s %s of a %s database", s.Role(), s.Name, s.engine.name()))}
+	if own, running := errors.AsType[*lockfile.HeldError](lockfile.Probe(s.path(lockName))); running {
+		findings = append(findings, ok("agent", fmt.Sprintf("running as pid %d", own.PID)))
+	} else {
+		findings = append(findings, s.checkLocks()...)
+		if s.Listen != "" {
+			listener, finding := s.listen(ctx)
+			if findings = append(findings, finding); listener != nil {
+				listener.Close()
+			}
+		}
+	}
+	findings = append(findings, s.preflight(ctx, slog.New(slog.DiscardHandler))...)
+	return append(findings, s.checkPrimary(ctx)...), nil
+}
+
+// preflight makes the checks that hold whether or not the agent is running.
+func (s site) preflight(ctx context.Context, logger *slog.Logger) []check.Finding {
+	var findings []check.Finding
+	for _, name := range s.Ignored {
+		findings = append(findings, check.Finding{Level: check.Note, Subject: "settings", Detail: name + " is not a setting, and is ignored"})
+	}
+	r, err := s.storedRecord()
+	if err != nil {
+		return append(findings, problem("data directory", err.Error(), ""))
+	}
+	return slices.Concat(findings,
+		s.engine.check(ctx, s.env(r, logger), s.Role()),
+		s.checkDataDir(),
+		[]check.Finding{s.checkToken(r == record{}), s.checkTLS()})
+}
+
+func (s site) checkLocks() []check.Finding {
+	for _, l := range s.locks() {
+		// Any other failure is one of the path, which a later check explains better.
+		if held, isHeld := errors.AsType[*lockfile.HeldError](lockfile.Probe(l.path)); isHeld {
+			return []check.Finding{problem(l.subject, l.name+" is "+held.Error(), "stop that agent first")}
+		}
+	}
+	return nil
+}
+
+func (s site) checkDataDir() []check.Finding {
+	const subject = "data directory"
+	nearest, detail := s.DataDir, s.DataDir
+	for !exists(nearest) && nearest != filepath.Dir(nearest) {
+		nearest, detail = filepath.Dir(nearest), s.DataDir+" will be created"
+	}
+	if info, err := os.Stat(nearest); err != nil || !info.IsDir() {
+		return []check.Finding{problem(subject, nearest+" is not a directory", "correct data_dir")}
+	}
+	if err := unix.Access(nearest, unix.W_OK|unix.X_OK); err != nil {
+		return []check.Finding{problem(subject, fmt.Sprintf("cannot write in %s: %v", nearest, err),
+			"let the agent's user write there, or set data_dir to another place")}
+	}
+	room := ok("disk", "there is room under "+nearest)
+	if err := disk.Room(nearest, 0); err != nil {
+		room = problem("disk", err.Error(), "")
+	} else if disk.Room(nearest, s.JournalMaxSize) != nil {
+		room.Level, room.Detail = check.Note, "the journal could fill "+nearest+" before it reaches journal.max_size"
+		room.Fix = "free some space, or lower journal.max_size"
+	}
+	return []check.Finding{ok(subject, detail), room}
+}
+
+func (s site) checkTLS() check.Finding {
+	const subject = "tls"
+	var c certificates
+	if err := c.load(s.TLS); err != nil {
+		return problem(subject, err.Error(), "name readable PEM files, with the key that belongs to the certificate")
+	}
+	switch own := c.own.Load(); {
+	case s.TLS.Mode == config.TLSToken:
+		return ok(subject, "both ends are verified from the token")
+	case s.TLS.Mode == config.TLSProxy && s.Listen != "":
+		return check.Finding{Level: check.Note, Subject: subject, Detail: s.Listen + " is not encrypted", Fix: "let only the proxy that ends TLS reach it"}
+	case own != nil && time.Now().After(own.Leaf.NotAfter):
+		return problem(subject, s.TLS.CertFile+" expired on "+own.Leaf.NotAfter.Format(time.DateOnly), "renew the certificate")
+	}
+	return ok(subject, "mode "+string(s.TLS.Mode))
+}
+
+// listen returns a nil listener with a problem.
+func (s site) listen(ctx context.Context) (net.Listener, check.Finding) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.Listen)
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, problem("listen", s.Listen+" is already in use", "stop the program that has it, or set listen to another port")
+	case err != nil:
+		return nil, problem("listen", err.Error(), "set listen to an address of this host, with a port that this user may use")
+	}
+	return listener, ok("listen", s.Listen+" is free")
+}
+
+// checkPrimary tries each URL that a standby follows. Run does not, since a
+// standby must be able to start while its primary is down.
+func (s site) checkPrimary(ctx context.Context) []check.Finding {
+	if len(s.Follow) == 0 {
+		return nil
+	}
+	var c certificates
+	token, err := readToken(s.TokenFile)
+	if err != nil || c.load(s.TLS) != nil {
+		return []check.Finding{{Level: check.Note, Subject: "primary", Detail: "not tried, for want of a token or certificate"}}
+	}
+	// A passing identity keeps the primary from taking this for the running agent.
+	options := s.options(record{NodeID: randomID()}, token, slog.New(slog.DiscardHandler))
+	var findings []check.Finding
+	failure := check.Problem
+	for _, url := range s.Follow {
+		name, err := replication.Probe(ctx, options, url, c.client(s.TLS.Mode, token, s.Follow))
+		if err != nil {
+			findings = append(findings, problem("primary", url+": "+err.Error(),
+				"see that the primary is running and listens where this host can reach it, with the same token and tls.mode"))
+			continue
+		}
+		findings, failure = append(findings, ok("primary", name+" answers at "+url+" and has the same token")), check.Note
+	}
+	// One way to the primary is enough.
+	for i, f := range findings {
+		if f.Level == check.Problem {
+			findings[i].Level = failure
+		}
+	}
+	return findings
+}
+
+func ok(subject, detail string) check.Finding {
+	return check.Finding{Level: check.OK, Subject: subject, Detail: detail}
+}
+
+func problem(subject, detail, fix string) check.Finding {
+	return check.Finding{Level: check.Problem, Subject: subject, Detail: detail, Fix: fix}
+}
