@@ -74,6 +74,9 @@ const (
 	ReasonBehind Reason = "behind"
 	// ReasonDiverged: the standby holds changes that the primary does not.
 	ReasonDiverged Reason = "diverged"
+	// ReasonRepair: a comparison found a difference, or the standby could not
+	// apply, so nothing that the engine believes about its data can be trusted.
+	ReasonRepair Reason = "repair"
 	// ReasonOverwrite: the data is not this cluster's, and the user allowed replacing it.
 	ReasonOverwrite Reason = "overwrite"
 )

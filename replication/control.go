@@ -155,12 +155,11 @@ var errNoPrimary = errors.New("the primary is not connected")
 
 // flush returns a position that has all that the primary has committed by now.
 func (s *Standby) flush(ctx context.Context, c *controlLink) (stream.Position, error) {
-	select {
-	case s.flushing <- struct{}{}:
-		defer func() { <-s.flushing }()
-	case <-ctx.Done():
-		return stream.Position{}, context.Cause(ctx)
+	done, err := s.flushing.enter(ctx)
+	if err != nil {
+		return stream.Position{}, err
 	}
+	defer done()
 	var answer flush
 	answered := func() bool {
 		s.mu.Lock()

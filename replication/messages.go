@@ -9,6 +9,7 @@ import (
 	"github.com/replagent/replagent/copy"
 	"github.com/replagent/replagent/replication/internal/wire"
 	"github.com/replagent/replagent/replication/stream"
+	"github.com/replagent/replagent/replication/verify"
 )
 
 // The kinds of message. Batches and chunks are binary, and the rest JSON.
@@ -29,9 +30,14 @@ const (
 	kindFailure
 	kindCopyStart
 	kindCopyPlan
-	kindCopyWork
+	kindWork
 	kindChunk
 	kindCopyComplete
+	// On a verify link, which also carries kindWork and kindFailure.
+	kindView
+	kindSums
+	kindItemsAsk
+	kindItems
 )
 
 func isCopyFrame(kind wire.Kind) bool { return kind >= kindCopyStart && kind <= kindCopyComplete }
@@ -49,7 +55,7 @@ func only(kinds ...wire.Kind) func(wire.Kind) int {
 	limits := map[wire.Kind]int{}
 	for _, kind := range kinds {
 		switch kind {
-		case kindResume, kindCopyPlan:
+		case kindResume, kindCopyPlan, kindView, kindSums, kindItems:
 			limits[kind] = maxPlanMessage
 		case kindCopyReady:
 			limits[kind] = copy.MaxBasis
@@ -75,6 +81,7 @@ type purpose string
 const (
 	purposeControl purpose = "control"
 	purposeData    purpose = "data"
+	purposeVerify  purpose = "verify"
 	purposeProbe   purpose = "probe"
 )
 
@@ -160,11 +167,15 @@ type copyPlan struct {
 	Reason copy.Reason `json:"reason,omitempty"`
 }
 
-// copyWork shows that a source which yields no chunks is alive.
-type copyWork struct {
+// workDone shows that a source which has nothing to send yet is alive.
+type workDone struct {
 	Count     uint64 `json:"count"`
 	WaitingOn string `json:"waiting_on,omitempty"`
 }
+
+// alive reports whether w shows progress since an earlier one: a counter that
+// has moved, or a wait with a name.
+func (w workDone) alive(before workDone) bool { return w.Count != before.Count || w.WaitingOn != "" }
 
 // copyComplete follows the last chunk.
 type copyComplete struct {
@@ -177,9 +188,24 @@ type failure struct {
 	StalePlan bool   `json:"stale_plan,omitempty"`
 }
 
+func (f failure) err() error { return fmt.Errorf("the primary failed: %s", f.Error) }
+
+// viewTaken opens a verify link. The sums of each subject follow.
+type viewTaken struct {
+	Position stream.Position  `json:"position"`
+	Subjects []verify.Subject `json:"subjects"`
+}
+
+// itemsAsk asks for the items in some buckets of a subject.
+type itemsAsk struct {
+	Subject int   `json:"subject"`
+	Buckets []int `json:"buckets"`
+}
+
 // message is every body that is JSON.
 type message interface {
-	hello | welcome | report | ack | flush | resume | streamStart | copyPlan | copyWork | copyComplete | failure
+	hello | welcome | report | ack | flush | resume | streamStart | copyPlan | workDone | copyComplete | failure |
+		viewTaken | itemsAsk | verify.Collection
 }
 
 func encode[M message](m M) ([]byte, error) { return json.Marshal(m) }

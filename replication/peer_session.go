@@ -29,6 +29,7 @@ type peerSession struct {
 
 	flushes    chan uint64
 	data       restarter
+	verifying  restarter
 	repaced    wake.Signal
 	heartbeats atomic.Int64
 }

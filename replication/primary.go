@@ -68,17 +68,18 @@ func (p *Primary) Run(ctx context.Context) error {
 // answer decides what becomes of a link whose hello is proved.
 func (p *Primary) answer(link *wire.Link, h hello) (welcome, func(context.Context)) {
 	w := welcome{Report: p.report()}
-	switch {
+	switch session := p.session(h); {
 	case h.Engine != p.identity.Engine || h.Node == p.identity.Node || h.Purpose == purposeProbe:
 		return w, nil // the welcome shows the dialer what it has reached
 	case h.Purpose == purposeControl:
-		session := p.join(link, h)
+		session = p.join(link, h)
 		return w, func(ctx context.Context) { session.run(ctx, w.Report) }
-	case h.Purpose == purposeData:
-		if session := p.session(h); session != nil {
-			return w, func(context.Context) { session.serveData(link) }
-		}
+	case session == nil:
 		w.Refusal = "its control link is gone"
+	case h.Purpose == purposeData:
+		return w, func(context.Context) { session.serveData(link) }
+	case h.Purpose == purposeVerify:
+		return w, func(context.Context) { session.serveVerify(link) }
 	default:
 		w.Refusal = fmt.Sprintf("it has no link for %q", clip(string(h.Purpose)))
 	}

@@ -45,7 +45,7 @@ type receiver struct {
 
 	// Guarded by Standby.mu.
 	phase  phase
-	remote copyWork
+	remote workDone
 }
 
 // receive runs one data link under a control link, and returns why it ended.
@@ -107,6 +107,8 @@ func (r *receiver) open(ctx context.Context) (err error) {
 		r.asked.NeedsCopy = copy.ReasonDiverged
 	case contents == Empty || (contents == Partial && v.stale == v.holding.Cursor.Plan.ID):
 		r.asked.NeedsCopy = copy.ReasonEmpty
+	case v.repair:
+		r.asked.NeedsCopy = copy.ReasonRepair
 	case contents == Partial:
 		r.asked.Cursor = &v.holding.Cursor
 	}
@@ -136,14 +138,14 @@ func (r *receiver) read(ctx context.Context) error {
 			err, limits = handle(body, r.streamStart), only(kindBatches, kindFailure)
 		case kindCopyStart:
 			r.enter(phaseCopy)
-			limits = only(kindCopyPlan, kindCopyWork, kindFailure)
+			limits = only(kindCopyPlan, kindWork, kindFailure)
 		case kindCopyPlan:
 			err = handle(body, func(m copyPlan) error { return r.copyPlan(ctx, m) })
-			limits = only(kindChunk, kindBatches, kindCopyWork, kindCopyComplete, kindFailure)
-		case kindCopyWork:
-			err = handle(body, r.copyWork)
+			limits = only(kindChunk, kindBatches, kindWork, kindCopyComplete, kindFailure)
+		case kindWork:
+			err = handle(body, r.workDone)
 		case kindCopyComplete:
-			err, limits = handle(body, r.copyComplete), only(kindBatches, kindCopyWork, kindFailure)
+			err, limits = handle(body, r.copyComplete), only(kindBatches, kindWork, kindFailure)
 		case kindFailure:
 			err = handle(body, r.failure)
 		}
@@ -216,5 +218,5 @@ func (r *receiver) failure(m failure) error {
 	if m.StalePlan {
 		r.standby.replica.update(func(v *view) { v.stale = v.place().plan })
 	}
-	return fmt.Errorf("the primary failed: %s", m.Error)
+	return m.err()
 }

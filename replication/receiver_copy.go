@@ -63,13 +63,13 @@ func (r *receiver) chunk(ctx context.Context, body []byte) error {
 	return r.load.loader.Put(ctx, chunk)
 }
 
-// copyWork takes a counter that has moved, or a named wait, as progress.
-func (r *receiver) copyWork(m copyWork) error {
+// workDone takes a counter that has moved, or a named wait, as progress.
+func (r *receiver) workDone(m workDone) error {
 	r.standby.update(func() {
 		if r.phase != phaseCopy {
 			return
 		}
-		if m.Count != r.remote.Count || m.WaitingOn != "" {
+		if m.alive(r.remote) {
 			r.copyGuard.Feed()
 		}
 		r.remote = m

@@ -30,7 +30,7 @@ func (r *receiver) startGuards() {
 		switch {
 		case kind == kindBatches:
 			r.streamWait.Feed()
-		case isCopyFrame(kind) && kind != kindCopyWork: // work counts only if it moves
+		case isCopyFrame(kind) && kind != kindWork: // work counts only if it moves
 			r.copyGuard.Feed()
 		}
 	})

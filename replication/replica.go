@@ -35,6 +35,7 @@ type replica struct {
 	needed  *journal.Pin
 	loads   chan *load
 	looks   chan chan error
+	holds   chan *hold
 	changed wake.Signal
 	calling atomic.Bool // a call to the target is under way
 	calls   atomic.Uint64
@@ -55,8 +56,10 @@ type view struct {
 	end stream.Position
 	// stale is the id of a plan that is not to be resumed.
 	stale string
-	copy  copyMeter
-	err   error
+	// repair asks for a new copy over a whole replica.
+	repair bool
+	copy   copyMeter
+	err    error
 }
 
 func (v view) whole() bool { return v.known && v.holding.Contents == Replica }
@@ -198,6 +201,10 @@ func (r *replica) run(ctx context.Context, next *load) error {
 			due = true
 		case looked = <-r.looks:
 			due = true
+		case h := <-r.holds:
+			if err := r.serveHold(ctx, h); err != nil {
+				return err
+			}
 		case next = <-r.loads:
 		case <-ctx.Done():
 			return nil
@@ -211,15 +218,16 @@ func (r *replica) step(ctx context.Context, due bool) error {
 	v, head := r.look(), r.journal.Head().Position
 	switch {
 	case v.whole() && (due || head.Offset > v.holding.Position.Offset):
-		return r.apply(ctx, v.holding.Position)
+		return r.apply(ctx, v.holding.Position, head)
 	case v.holding.Contents == Partial && !v.end.IsZero() && head.Offset >= v.end.Offset && v.copy.complete():
 		return r.finish(ctx, v)
 	}
 	return nil
 }
 
-func (r *replica) apply(ctx context.Context, from stream.Position) error {
-	transactions, err := r.journal.Backlog(from)
+// apply has an end, so that it returns however fast transactions arrive.
+func (r *replica) apply(ctx context.Context, from, to stream.Position) error {
+	transactions, err := r.journal.OpenRange(from, to)
 	if err != nil {
 		return err
 	}

@@ -84,7 +84,7 @@ func (r *replica) prepare(ctx context.Context, l *load) (err error) {
 		r.update(func(v *view) {
 			v.holding, v.end = Holding{Contents: Partial, Cursor: copy.NewCursor(*l.plan)}, stream.Position{}
 			v.copy.track(v.holding.Cursor)
-			v.err = nil
+			v.err, v.repair = nil, false
 		})
 	} else if r.look().place().plan != l.id {
 		return errRecovered

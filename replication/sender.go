@@ -11,53 +11,25 @@ import (
 	"github.com/replagent/replagent/internal/journal"
 	"github.com/replagent/replagent/replication/internal/wire"
 	"github.com/replagent/replagent/replication/stream"
-	"github.com/replagent/replagent/watchdog"
 )
-
-// failureLinger is how long a link stays open for the standby to read why it
-// is being closed.
-const failureLinger = 5 * time.Second
 
 // sender is the primary's end of one data link.
 type sender struct {
-	*peerSession
-	link    *wire.Link
+	*service
 	journal *journal.Journal
-	tasks   *crew
-	work    watchdog.Work
 	resumes chan resume
 	bases   chan []byte
 }
 
 // serveData serves a data link until it ends, in place of any earlier one.
 func (s *peerSession) serveData(link *wire.Link) {
-	s.data.restart(errReplaced)
 	d := &sender{
-		peerSession: s, link: link, journal: s.primary.journal, tasks: s.data.begin(s.crew.ctx),
+		service: s.openService(link, &s.data), journal: s.primary.journal,
 		resumes: make(chan resume, 1), bases: make(chan []byte, 1),
 	}
-	defer link.CloseWith(d.tasks.ctx)()
-	d.tasks.run(func(ctx context.Context) error { return s.keepAlive(ctx, link) })
 	d.tasks.run(func(context.Context) error { return d.listen() })
 	d.run(d.start)
 	s.log.Debug("data link closed", "cause", d.tasks.wait().Error())
-}
-
-// run starts a task whose failure the standby is told of.
-func (d *sender) run(task func(context.Context) error) {
-	d.tasks.run(func(ctx context.Context) error {
-		err := task(ctx)
-		if err == nil || ctx.Err() != nil || errors.Is(err, wire.ErrClosed) {
-			return err
-		}
-		d.log.Warn("cannot serve the standby", "error", err)
-		linger := time.AfterFunc(failureLinger, func() { d.tasks.end(err) })
-		defer linger.Stop()
-		if send(d.link, kindFailure, failure{Error: errorText(err), StalePlan: errors.Is(err, copy.ErrStalePlan)}) == nil {
-			<-ctx.Done()
-		}
-		return err
-	})
 }
 
 // listen reads the two things that a standby says here, and its receipts.

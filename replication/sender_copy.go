@@ -6,18 +6,13 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/replagent/replagent/copy"
-	"github.com/replagent/replagent/internal/wake"
 	"github.com/replagent/replagent/replication/internal/wire"
 	"github.com/replagent/replagent/replication/stream"
 )
-
-// maxWorkPeriod is the longest between two looks at a source's work.
-const maxWorkPeriod = time.Second
 
 // copier sends one session's part of a copy.
 type copier struct {
@@ -40,7 +35,12 @@ func (d *sender) copy(ctx context.Context, cursor *copy.Cursor, from stream.Posi
 	}
 	working, stop := context.WithCancel(ctx)
 	defer stop()
-	d.tasks.run(func(context.Context) error { return c.reportWork(working) })
+	d.tasks.run(func(context.Context) error {
+		return c.reportWork(working, func() bool {
+			c.limit() // the settings may have been reloaded
+			return !c.stalled.Load()
+		})
+	})
 
 	announce := copyPlan{From: from}
 	if cursor == nil {
@@ -128,24 +128,6 @@ func (c *copier) limit() {
 	} else {
 		c.limiter.SetLimit(rate.Inf)
 	}
-}
-
-// reportWork tells the standby of work that yields no chunks, and follows
-// changes of the rate limit.
-func (c *copier) reportWork(ctx context.Context) error {
-	var told copyWork
-	for wake.After(ctx, min(c.pace().CopyStall/4, maxWorkPeriod)) == nil && !c.stalled.Load() {
-		c.limit()
-		now := copyWork{Count: c.work.Count(), WaitingOn: clip(c.work.WaitingOn())}
-		if now == told && now.WaitingOn == "" {
-			continue
-		}
-		if err := send(c.link, kindCopyWork, now); err != nil {
-			return err
-		}
-		told = now
-	}
-	return nil
 }
 
 // injectFault blocks until the session ends, once a test fault has struck it.

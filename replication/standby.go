@@ -19,9 +19,10 @@ type Standby struct {
 	replica    replica
 	controller *ha.Controller
 	// attempt is the present data link, from before it is dialled.
-	attempt  restarter
-	changed  wake.Signal
-	flushing chan struct{} // held while a flush is asked for
+	attempt restarter
+	changed wake.Signal
+	// One flush and one comparison are under way at a time.
+	flushing, verifying turn
 
 	// Each data guard doubles on its own.
 	idleFirings, copyFirings, streamFirings watchdog.Escalation[arrival]
@@ -41,7 +42,7 @@ func NewStandby(opts StandbyOptions) (*Standby, error) {
 	if len(opts.Follow) == 0 {
 		return nil, errors.New("a standby needs a primary to follow")
 	}
-	s := &Standby{opts: opts, reconnects: map[Cause]int{}, flushing: make(chan struct{}, 1)}
+	s := &Standby{opts: opts, reconnects: map[Cause]int{}, flushing: newTurn(), verifying: newTurn()}
 	if err := s.open(opts.Options); err != nil {
 		return nil, err
 	}
@@ -51,6 +52,7 @@ func NewStandby(opts StandbyOptions) (*Standby, error) {
 		abandon: func(err error) { s.attempt.restart(&localError{err}) },
 		stalled: s.supervisorFired,
 		needed:  s.journal.NewPin(journal.Firm), loads: make(chan *load), looks: make(chan chan error),
+		holds: make(chan *hold),
 	}
 	return s, nil
 }

@@ -9,21 +9,26 @@ import (
 // Wait returns once everything that the primary had committed when the call
 // began can be read here. It outlasts reconnects, copies and retries.
 func (s *Standby) Wait(ctx context.Context) error {
-	for !s.catchUp(ctx) {
+	_, err := s.wait(ctx)
+	return err
+}
+
+// wait also returns the session in which the replica caught up.
+func (s *Standby) wait(ctx context.Context) (*controlLink, error) {
+	for {
+		var control *controlLink
+		if s.until(ctx, func(v view) bool { control = s.control; return s.following(v) }) && s.catchUp(ctx, control) {
+			return control, nil
+		}
 		if err := wake.After(ctx, ackGap); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
 }
 
 // catchUp is one try at Wait. An offset means something only within one
 // history, so it fails with the session in which the primary was asked.
-func (s *Standby) catchUp(ctx context.Context) bool {
-	var control *controlLink
-	if !s.until(ctx, func(v view) bool { control = s.control; return s.following(v) }) {
-		return false
-	}
+func (s *Standby) catchUp(ctx context.Context, control *controlLink) bool {
 	target, err := s.flush(ctx, control)
 	if err != nil {
 		return false

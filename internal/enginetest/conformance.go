@@ -35,7 +35,7 @@ type Database interface {
 // newDatabase gives one that is absent or empty.
 func Conformance(t *testing.T, newDatabase func(t *testing.T) Database) {
 	t.Helper()
-	for name, test := range map[string]func(*suite){
+	run(t, newDatabase, map[string]func(*suite){
 		"copies an empty table":                    emptyTable,
 		"copies under writes and then streams":     copyUnderWrites,
 		"resumes a copy over a link that breaks":   brokenLink,
@@ -48,7 +48,12 @@ func Conformance(t *testing.T, newDatabase func(t *testing.T) Database) {
 		"leaves a foreign database alone":          foreignDatabase,
 		"leaves another cluster's replica alone":   otherCluster,
 		"sets a foreign database aside when asked": overwrite,
-	} {
+	})
+}
+
+func run(t *testing.T, newDatabase func(t *testing.T) Database, tests map[string]func(*suite)) {
+	t.Helper()
+	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			s := &suite{primary: newDatabase(t), standby: newDatabase(t), t: t, random: rand.NewChaCha8([32]byte{})}
 			s.Pair = NewPair(t, s.primary, s.standby)

@@ -27,6 +27,7 @@ const (
 	StepCommit  Step = "commit"
 	StepFinish  Step = "finish"
 	StepApply   Step = "apply"
+	StepFreeze  Step = "freeze"
 )
 
 // Hook runs before a step, and can slow it, hang it or fail it.

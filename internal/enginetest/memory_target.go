@@ -31,7 +31,7 @@ func (m *Memory) Recover(context.Context, stream.History, *watchdog.Work) (holdi
 // Begin implements copy.Target.
 func (m *Memory) Begin(_ context.Context, plan copy.Plan, why copy.Reason, _ *watchdog.Work) error {
 	m.locked(func() {
-		if why == copy.ReasonDiverged || why == copy.ReasonOverwrite {
+		if why != copy.ReasonEmpty && why != copy.ReasonBehind {
 			m.aside = append(m.aside, replication.SetAside{Reason: string(why), Time: time.Now()})
 		}
 		m.holding, m.staged = replication.Holding{Contents: replication.Partial, Cursor: copy.NewCursor(plan)}, Rows{}

@@ -3,6 +3,7 @@ package journal
 import (
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/replagent/replagent/internal/compress"
 	"github.com/replagent/replagent/replication/stream"
@@ -19,21 +20,17 @@ type reader struct {
 
 // Open implements stream.History.
 func (j *Journal) Open(after stream.Position) (stream.Reader, error) {
+	return j.OpenRange(after, stream.Position{Offset: math.MaxUint64})
+}
+
+// OpenRange is Open for a reader that ends at a commit.
+func (j *Journal) OpenRange(after, end stream.Position) (stream.Reader, error) {
 	batches, err := j.OpenBatches(after)
 	if err != nil {
 		return nil, fmt.Errorf("read the journal after %s: %w", after, err)
 	}
+	batches.limit = end.Offset
 	return &reader{Batches: batches}, nil
-}
-
-// Backlog is Open for the transactions that are committed by now, so that a
-// reader comes to an end however fast more arrive.
-func (j *Journal) Backlog(after stream.Position) (stream.Reader, error) {
-	r, err := j.Open(after)
-	if r, ok := r.(*reader); ok {
-		r.limit = j.Head().Position.Offset
-	}
-	return r, err
 }
 
 func (r *reader) Next() (stream.Commit, error) {
