@@ -3,7 +3,6 @@ package main
 import (
 	"database/sql"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -22,28 +21,17 @@ func sqliteLatencyCase() benchCase {
 
 func measureLatency(p *sqlitePair, span time.Duration) []figure {
 	writer := p.source.Open("busy_timeout(10000)", "synchronous(normal)")
-	commitNumber(p, writer, 1)
-	p.awaitAnswer("SELECT n FROM newest", 1)
+	// The reader opens after a first change, at which Litestream alters the file's journal mode.
+	commitNumber(p, writer, -1)
+	p.awaitAnswer("SELECT n FROM newest", -1)
 	reader := p.replica.Open("busy_timeout(0)")
 
-	// Random gaps keep the commits from falling into step with a poll.
-	gaps := rand.New(rand.NewPCG(1, 2))
-	var latencies []float64
-	for n, end := 2, time.Now().Add(span); len(latencies) == 0 || time.Now().Before(end); n++ {
-		time.Sleep(time.Duration(gaps.Int64N(int64(2 * quickPoll))))
-		commitNumber(p, writer, n)
-		committed := time.Now()
+	return timeCommits(span, func(n int) { commitNumber(p, writer, n) }, func(n int) {
 		spinUntil(p.t, "a commit to be visible", func() bool {
 			var seen int
 			return reader.QueryRowContext(p.t.Context(), "SELECT n FROM newest").Scan(&seen) == nil && seen == n
 		})
-		latencies = append(latencies, milliseconds(time.Since(committed)))
-	}
-	return []figure{
-		{"p50, ms", median(latencies)},
-		{"p99, ms", quantile(latencies, 0.99)},
-		{"commits", float64(len(latencies))},
-	}
+	})
 }
 
 // commitNumber also sets user_version, since Litestream tells an open reader of

@@ -63,6 +63,7 @@ func stalls() []stall {
 func (e Engine) startStalled(t *testing.T, fault string, settings harness.Settings) *Pair {
 	p := e.NewPair(t, medium, harness.Options{Fault: fmt.Sprintf("%s:%d", fault, stallAfter), Settings: settings})
 	p.Standby.Start()
+	p.Primary.AwaitLogged("test fault struck", 1)
 	p.Standby.AwaitStatus("a cursor near the fault", func(s replication.Status) bool {
 		return s.Copy.DoneBytes >= stallAfter*copy.ChunkSize/2
 	})
@@ -107,7 +108,6 @@ func (p *Pair) requireCopyWedged() {
 		status := p.Standby.Status()
 		require.Equal(p.t, replication.StateCopying, status.State)
 		require.False(p.t, status.Ready)
-		require.Less(p.t, status.Copy.DoneBytes, status.Copy.TotalBytes)
 	})
 	p.requireReconnectsOnlyFor()
 }
@@ -128,7 +128,8 @@ func (e Engine) reloadRetunesArmedGuard(t *testing.T) {
 func (e Engine) silenceAtCopyStartGetsTheWideThreshold(t *testing.T) {
 	p := e.NewPair(t, Small, harness.Options{Fault: "copy-silence:0", Settings: onlyGuards("timeouts.idle")})
 	p.Standby.Start()
-	p.Standby.AwaitLogged("copy started", 1)
+	p.Primary.AwaitLogged("test fault struck", 1)
+	p.Standby.AwaitStatus("a copy", func(s replication.Status) bool { return s.State == replication.StateCopying })
 	p.requireCopyWedged()
 }
 

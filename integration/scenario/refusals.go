@@ -64,7 +64,7 @@ func (e Engine) followingItselfIsRefused(t *testing.T) {
 	own := harness.ReserveAddr(t)
 	p.Link.Retarget(own)
 	p.Standby.Options.Settings = harness.Settings{"listen": own}
-	RequireRefused(t, p.Standby, "itself")
+	RequireRefused(t, p.Standby, "this very node")
 	p.requireEqual()
 }
 
