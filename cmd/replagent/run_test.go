@@ -79,16 +79,16 @@ func TestRefusedStartCreatesNothing(t *testing.T) {
 
 	before := tree(t, dir)
 	for want, args := range map[string][]string{
-		"mistyped.db":            {"--db", in("mistyped.db")},
-		"notes.txt":              {"--db", in("notes.txt")},
-		"absent":                 {"--db", in("absent/a.db"), follow, "--token-file", in("good")},
-		"copy the token file":    {"--db", in("new.db"), follow},
-		"the token is empty":     {"--db", db.Path, "--token-file", in("empty")},
-		"has 7 characters":       {"--db", in("new.db"), follow, "--token-file", in("short")},
-		"cannot create the toke": {"--db", db.Path, "--token-file", in("absent/token")},
-		"is not a directory":     {"--db", db.Path, "--data-dir", in("notes.txt")},
-		"is already in use":      {"--db", db.Path, "--listen", taken.Addr().String()},
-		"tls.cert_file":          {"--db", db.Path, "--tls-mode=certificate", "--tls-cert-file", in("empty"), "--tls-key-file", in("empty")},
+		"mistyped.db":             {"--db", in("mistyped.db")},
+		"notes.txt":               {"--db", in("notes.txt")},
+		"absent":                  {"--db", in("absent/a.db"), follow, "--token-file", in("good")},
+		"copy the token file":     {"--db", in("new.db"), follow},
+		"the token is empty":      {"--db", db.Path, "--token-file", in("empty")},
+		"has 7 characters":        {"--db", in("new.db"), follow, "--token-file", in("short")},
+		"cannot create the token": {"--db", db.Path, "--token-file", in("absent/token")},
+		"is not a directory":      {"--db", db.Path, "--data-dir", in("notes.txt")},
+		"is already in use":       {"--db", db.Path, "--listen", taken.Addr().String()},
+		"tls.cert_file":           {"--db", db.Path, "--tls-mode=certificate", "--tls-cert-file", in("empty"), "--tls-key-file", in("empty")},
 	} {
 		for _, command := range []string{"check", "run"} {
 			result := harness.Run(t, append([]string{command, "--listen", "127.0.0.1:0"}, args...)...)

@@ -50,13 +50,17 @@ func (s site) preflight(ctx context.Context, logger *slog.Logger) []check.Findin
 	for _, name := range s.Ignored {
 		findings = append(findings, check.Finding{Level: check.Note, Subject: "settings", Detail: name + " is not a setting, and is ignored"})
 	}
+	place := s.checkDataDir()
 	r, err := s.storedRecord()
+	if err != nil && place[0].Level == check.Problem {
+		return append(findings, place...) // It is why the record cannot be read.
+	}
 	if err != nil {
 		return append(findings, problem("data directory", err.Error(), ""))
 	}
 	return slices.Concat(findings,
 		s.engine.check(ctx, s.env(r, logger), s.Role()),
-		s.checkDataDir(),
+		place,
 		[]check.Finding{s.checkToken(r == record{}), s.checkTLS()})
 }
 

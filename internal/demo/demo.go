@@ -108,7 +108,7 @@ func (s story) startPair(ctx context.Context, group *errgroup.Group, original, r
 		"--timeouts-copy-stall", stallLimit.String(),
 	})
 	group.Go(func() error { return standby.run(ctx) })
-	s.say("Started a standby, with timeouts.copy_stall cut from %s to %s.", replication.DefaultTuning().CopyStall, stallLimit)
+	s.say("Started a standby, with timeouts.copy_stall cut from %gs to %s.", replication.DefaultTuning().CopyStall.Seconds(), stallLimit)
 	return standby, nil
 }
 
