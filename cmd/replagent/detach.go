@@ -29,7 +29,10 @@ directory forget it. The data stays, and is writable. Stop the agent first.`,
 			return err
 		}
 		out := terminal.Lines(cmd.OutOrStdout())
-		fmt.Fprintf(out, "Detached: the database is an ordinary one, and %s no longer claims it.\n", done.DataDir)
+		fmt.Fprintln(out, "Detached: the database is an ordinary one.")
+		if done.DataDir != "" {
+			fmt.Fprintf(out, "%s no longer claims it.\n", done.DataDir)
+		}
 		if done.Kept != "" {
 			fmt.Fprintf(out, "The engine's old files, with any data that was set aside, are in %s.\n", done.Kept)
 		}

@@ -68,7 +68,7 @@ func (a *Agent) claim(ctx context.Context) error {
 	if err := check.Err(a.site.checkLocks()); err != nil {
 		return err
 	}
-	findings := a.site.preflight(ctx, a.logger)
+	findings := a.site.preflight(ctx, true)
 	if a.site.Listen != "" {
 		listener, finding := a.site.listen(ctx)
 		if findings = append(findings, finding); listener != nil {

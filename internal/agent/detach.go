@@ -14,6 +14,7 @@ import (
 
 // Detached says what is left after [Detach].
 type Detached struct {
+	// DataDir is empty if the database had none on this host.
 	DataDir string
 	// Kept is the engine's old folder, which may hold data that was set aside.
 	// It is empty if there was nothing in it.
@@ -24,6 +25,10 @@ type Detached struct {
 // directory forget it. The agent must be stopped. The token file stays.
 func Detach(ctx context.Context, cfg config.Config, logger *slog.Logger) (done Detached, err error) {
 	s, r, err := existingSite(cfg)
+	if e := chooseEngine(cfg); errors.Is(err, errNoNode) && cfg.DB != "" && e.file() == "" {
+		// A server keeps its WAL for an agent whose data directory is long lost.
+		return Detached{}, e.detach(ctx, engineEnv{logger: logger})
+	}
 	if err != nil {
 		return Detached{}, err
 	}

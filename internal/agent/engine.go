@@ -4,12 +4,17 @@ import (
 	"context"
 	"errors"
 	"io"
+	"fmt"
 	"log/slog"
+	"net/url"
+	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/internal/check"
 	"github.com/replagent/replagent/internal/config"
+	"github.com/replagent/replagent/internal/postgres"
 	"github.com/replagent/replagent/internal/sqlite"
 	"github.com/replagent/replagent/replication"
 	"github.com/replagent/replagent/replication/stream"
@@ -51,11 +56,14 @@ type engineEnv struct {
 	dir     string
 	cluster stream.ClusterID
 	logger  *slog.Logger
+	// patient is set when a node that has run before starts again. Its settings
+	// have worked, so a server that is down is worth waiting for.
+	patient bool
 }
 
 func chooseEngine(cfg config.Config) engine {
 	if cfg.IsPostgres() {
-		return nil
+		return postgresEngine{cfg}
 	}
 	return sqliteEngine{cfg.DB}
 }
@@ -98,4 +106,63 @@ func Restore(ctx context.Context, cfg config.Config, undoFile, to string, logger
 		return errors.New("restore is only for SQLite")
 	}
 	return sqlite.Restore(ctx, e.options(s.env(r, logger)), undoFile, to)
+}
+
+type postgresEngine struct{ cfg config.Config }
+
+func (postgresEngine) name() string { return enginePostgres }
+func (postgresEngine) file() string { return "" }
+
+// example keeps only the database's name: the standby's server is another.
+func (e postgresEngine) example() string {
+	if u, err := url.Parse(e.cfg.DB); err == nil && len(u.Path) > 1 && !strings.Contains(u.Path, "@") {
+		return "postgres://" + u.EscapedPath()
+	}
+	return "postgres:///DATABASE"
+}
+
+func (e postgresEngine) defaultDataDir() (string, error) {
+	identity, err := postgres.Identity(e.cfg.DB)
+	if err != nil {
+		return "", &config.Error{Where: "db", Problem: err.Error()}
+	}
+	state := os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(state) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", &config.Error{Problem: fmt.Sprintf("data_dir has no default (%v): set it", err)}
+		}
+		state = filepath.Join(home, ".local", "state")
+	}
+	return filepath.Join(state, "replagent", identity), nil
+}
+
+func (e postgresEngine) options(in engineEnv) postgres.Options {
+	tables := e.cfg.Tables
+	return postgres.Options{
+		URL: e.cfg.DB, Dir: in.dir, Cluster: in.cluster, Logger: in.logger, Overwrite: e.cfg.Overwrite,
+		Include: tables.Include, Exclude: tables.Exclude, SkipLargeObjects: tables.SkipLargeObjects,
+	}
+}
+
+func (e postgresEngine) check(ctx context.Context, in engineEnv, role ha.Role) []check.Finding {
+	findings := postgres.Check(ctx, e.options(in), role)
+	for i, f := range findings {
+		if in.patient && postgres.Unreachable(f) {
+			findings[i].Level = check.Note
+		}
+	}
+	return findings
+}
+
+func (e postgresEngine) openSource(ctx context.Context, in engineEnv) (source, error) {
+	return postgres.OpenSource(ctx, e.options(in))
+}
+
+func (e postgresEngine) openTarget(ctx context.Context, in engineEnv) (target, error) {
+	return postgres.OpenTarget(ctx, e.options(in))
+}
+
+func (e postgresEngine) detach(ctx context.Context, in engineEnv) error {
+	return postgres.Detach(ctx, e.options(in))
 }

@@ -40,12 +40,12 @@ func Check(ctx context.Context, cfg config.Config) ([]check.Finding, error) {
 			}
 		}
 	}
-	findings = append(findings, s.preflight(ctx, slog.New(slog.DiscardHandler))...)
+	findings = append(findings, s.preflight(ctx, false)...)
 	return append(findings, s.checkPrimary(ctx)...), nil
 }
 
 // preflight makes the checks that hold whether or not the agent is running.
-func (s site) preflight(ctx context.Context, logger *slog.Logger) []check.Finding {
+func (s site) preflight(ctx context.Context, starting bool) []check.Finding {
 	var findings []check.Finding
 	for _, name := range s.Ignored {
 		findings = append(findings, check.Finding{Level: check.Note, Subject: "settings", Detail: name + " is not a setting, and is ignored"})
@@ -58,10 +58,9 @@ func (s site) preflight(ctx context.Context, logger *slog.Logger) []check.Findin
 	if err != nil {
 		return append(findings, problem("data directory", err.Error(), ""))
 	}
-	return slices.Concat(findings,
-		s.engine.check(ctx, s.env(r, logger), s.Role()),
-		place,
-		[]check.Finding{s.checkToken(r == record{}), s.checkTLS()})
+	isNew, env := r == record{}, s.env(r, slog.New(slog.DiscardHandler))
+	env.patient = starting && !isNew
+	return slices.Concat(findings, s.engine.check(ctx, env, s.Role()), place, []check.Finding{s.checkToken(isNew), s.checkTLS()})
 }
 
 func (s site) checkLocks() []check.Finding {

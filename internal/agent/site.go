@@ -29,6 +29,8 @@ const (
 	maxLinks = 40
 )
 
+var errNoNode = errors.New("not an agent's data directory")
+
 // site is a node's settings with its engine chosen and its paths filled in.
 type site struct {
 	config.Config
@@ -70,7 +72,7 @@ func existingSite(cfg config.Config) (site, record, error) {
 	}
 	r, err := readRecord(cfg.DataDir)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%s is not an agent's data directory: give the --data-dir or --config that it ran with", cfg.DataDir)
+		err = fmt.Errorf("%s is %w: give the --data-dir or --config that it ran with", cfg.DataDir, errNoNode)
 	}
 	if err != nil {
 		return site{}, record{}, err
