@@ -1,0 +1,108 @@
+package apply
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/replagent/replagent/internal/postgres/change"
+	"github.com/replagent/replagent/internal/postgres/codec"
+	"github.com/replagent/replagent/internal/postgres/schema"
+)
+
+// keyed is the net effect of changes to a table with a key.
+type keyed struct {
+	key     []schema.KeyColumn
+	entries []entry
+	live    map[string]int // the entry that now has each key
+	scratch []byte
+}
+
+// entry is the history of one row.
+type entry struct {
+	// was is the key that the row has in the table, or "" if it is not there yet.
+	was string
+	// row is nil once it is deleted.
+	row   []change.Value
+	moved bool
+}
+
+func (k *keyed) encode(row []change.Value) []byte {
+	k.scratch = k.scratch[:0]
+	for _, column := range k.key {
+		k.scratch = codec.AppendBytes(k.scratch, row[column.Column].Text)
+	}
+	return k.scratch
+}
+
+// find returns the entry of the row with a key, which is new if no change has touched it yet.
+func (k *keyed) find(row []change.Value, a *arena) int {
+	if i, ok := k.live[string(k.encode(row))]; ok {
+		return i
+	}
+	was := string(k.scratch)
+	a.size += rowCost + len(was)
+	k.live[was], k.entries = len(k.entries), append(k.entries, entry{was: was})
+	return len(k.entries) - 1
+}
+
+func (k *keyed) add(kind change.Kind, old, row []change.Value, a *arena) error {
+	if k.live == nil {
+		k.live = map[string]int{}
+	}
+	if kind == change.Insert {
+		k.entries = append(k.entries, entry{row: a.keep(row)})
+		return k.claim(row, len(k.entries)-1)
+	}
+	i := k.find(old, a)
+	e := &k.entries[i]
+	if kind == change.Delete {
+		e.row = nil
+		delete(k.live, string(k.scratch))
+		return nil
+	}
+	before := e.row
+	e.row = a.keep(row)
+	for c := range before {
+		if e.row[c].Unchanged {
+			e.row[c] = before[c]
+		}
+	}
+	if !slices.ContainsFunc(k.key, func(c schema.KeyColumn) bool { return string(old[c.Column].Text) != string(row[c.Column].Text) }) {
+		return nil
+	}
+	e.moved = true
+	delete(k.live, string(k.scratch))
+	return k.claim(row, i)
+}
+
+func (k *keyed) claim(row []change.Value, i int) error {
+	before := len(k.live)
+	if k.live[string(k.encode(row))] = i; len(k.live) == before {
+		return fmt.Errorf("%w: two rows would have the same key", ErrMismatch)
+	}
+	return nil
+}
+
+func (k *keyed) reset() { k.entries, k.live = nil, nil }
+
+func (k *keyed) statements(t *table) []statement {
+	deletes, inserts := newRows(0, len(k.key)), newRows(len(t.Columns), 0)
+	moves, updates := newRows(len(t.Columns), len(k.key)), newRows(len(t.Columns), 0)
+	for _, e := range k.entries {
+		switch {
+		case e.was == "" && e.row == nil:
+		case e.was == "":
+			inserts.add(e.row, "", false)
+		case e.row == nil:
+			deletes.add(nil, e.was, false)
+		default:
+			// Whether a contended column has changed, only the server can tell.
+			if e.moved || len(t.Contended) > 0 {
+				moves.add(e.row, e.was, e.moved)
+			}
+			updates.add(e.row, "", false)
+		}
+	}
+	return slices.Concat(
+		t.statement(deleteByKey, deletes), t.statement(moveByKey, moves), t.statement(updateByKey, updates), t.statement(insert, inserts))
+}

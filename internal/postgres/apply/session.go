@@ -1,0 +1,181 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/replagent/replagent/internal/postgres/codec"
+	"github.com/replagent/replagent/internal/postgres/owner"
+	"github.com/replagent/replagent/internal/postgres/server"
+	"github.com/replagent/replagent/watchdog"
+)
+
+const (
+	anyRows     = -1
+	maxPrepared = 512
+	// preparedRows is the most rows for which a kept plan is used. It may date
+	// from when the table was tiny, and for more rows planning costs little.
+	preparedRows = 32
+)
+
+// statement is SQL and its parameters.
+type statement struct {
+	task string
+	sql  string
+	// owner is the role to run it as, or 0 for the agent's own.
+	owner  uint32
+	arrays []codec.TextArray
+	// rows is how many it must touch.
+	rows int64
+}
+
+// session is the applier's connection, with at most one batch of statements under way.
+type session struct {
+	db       *server.DB
+	conn     *pgx.Conn
+	path     []byte
+	work     *watchdog.Work
+	prepared map[string]*pgconn.StatementDescription
+	begun    bool
+	// running delivers the result of the batch under way, which cancel ends.
+	running chan error
+	cancel  context.CancelFunc
+}
+
+func connect(ctx context.Context, db *server.DB, path string, work *watchdog.Work) (*session, error) {
+	// Each row is looked up by its index, under a plan that is made once.
+	conn, err := db.Connect(ctx, server.Settings{
+		"enable_seqscan": "off", "enable_hashjoin": "off", "enable_mergejoin": "off", "plan_cache_mode": "force_generic_plan",
+		"work_mem": "32MB", "max_parallel_workers_per_gather": "0",
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &session{db: db, conn: conn, path: []byte(path), work: work, prepared: map[string]*pgconn.StatementDescription{}}, nil
+}
+
+func (s *session) close() {
+	if s.running != nil {
+		s.cancel()
+		_ = s.wait() // it was cancelled
+	}
+	server.Close(s.conn)
+}
+
+func (s *session) wait() error {
+	if s.running == nil {
+		return nil
+	}
+	err := <-s.running
+	s.cancel()
+	s.running = nil
+	return err
+}
+
+// start sends statements once those before them are done, and does not wait for the result.
+func (s *session) start(ctx context.Context, statements []statement) error {
+	if err := s.wait(); err != nil {
+		return err
+	}
+	running := make(chan error, 1)
+	ctx, s.cancel = context.WithCancel(ctx)
+	s.running = running
+	go func() { running <- s.run(ctx, statements) }()
+	return nil
+}
+
+func (s *session) commit(ctx context.Context, statements []statement, durable bool) error {
+	if err := s.wait(); err != nil {
+		return err
+	}
+	if err := s.run(ctx, statements); err != nil {
+		return err
+	}
+	end := "COMMIT"
+	if s.begun = false; durable {
+		end = "SET LOCAL synchronous_commit = local; COMMIT"
+	}
+	if err := server.Exec(ctx, s.conn, end); err != nil {
+		return fmt.Errorf("commit: %w", err)
+	}
+	return nil
+}
+
+func (s *session) run(ctx context.Context, statements []statement) error {
+	defer s.db.Watch(ctx, s.conn.PgConn().PID(), "apply changes", s.work)()
+	if !s.begun {
+		s.begun, statements = true, slices.Insert(statements, 0, statement{task: "begin", sql: "BEGIN", rows: anyRows})
+	}
+	if len(s.prepared) > maxPrepared {
+		if err := s.conn.DeallocateAll(ctx); err != nil {
+			return err
+		}
+		clear(s.prepared)
+	}
+	var batch pgconn.Batch
+	for _, st := range statements {
+		if err := s.queue(ctx, &batch, st); err != nil {
+			return fmt.Errorf("%s: %w", st.task, err)
+		}
+	}
+	results := s.conn.PgConn().ExecBatch(ctx, &batch)
+	for _, st := range statements {
+		if err := st.check(results); err != nil {
+			return fmt.Errorf("%s: %w", st.task, err)
+		}
+		s.work.Advance(1)
+	}
+	return results.Close()
+}
+
+func (s *session) queue(ctx context.Context, batch *pgconn.Batch, st statement) (err error) {
+	sql, binary := st.sql, []int16{pgx.BinaryFormatCode}
+	var params [][]byte
+	if st.owner != 0 {
+		sql, params = owner.Call(st.owner), [][]byte{[]byte(st.sql), s.path, nil}
+		if len(st.arrays) > 0 {
+			params[2] = codec.Matrix(st.arrays)
+		}
+	} else {
+		for i := range st.arrays {
+			params = append(params, st.arrays[i].Encode())
+		}
+		if len(params) > 0 && st.arrays[0].Len() > preparedRows {
+			batch.ExecParams(sql, params, nil, binary, nil)
+			return nil
+		}
+	}
+	prepared := s.prepared[sql]
+	if prepared == nil {
+		if prepared, err = s.conn.PgConn().Prepare(ctx, "apply"+strconv.Itoa(len(s.prepared)), sql, nil); err != nil {
+			return err
+		}
+		s.prepared[sql] = prepared
+	}
+	batch.ExecPrepared(prepared.Name, params, binary, nil)
+	return nil
+}
+
+// check reads the statement's result.
+func (st statement) check(results *pgconn.MultiResultReader) error {
+	if !results.NextResult() {
+		if err := results.Close(); err != nil {
+			return err
+		}
+		return fmt.Errorf("the server gave no result for %.40s", st.sql)
+	}
+	result := results.ResultReader().Read()
+	touched, err := result.CommandTag.RowsAffected(), result.Err
+	if err == nil && st.owner != 0 {
+		touched, err = strconv.ParseInt(string(result.Rows[0][0]), 10, 64)
+	}
+	if err == nil && st.rows != anyRows && touched != st.rows {
+		return fmt.Errorf("%w: found %d of the %d rows to change", ErrMismatch, touched, st.rows)
+	}
+	return err
+}

@@ -1,0 +1,164 @@
+package apply
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/replagent/replagent/internal/postgres/schema"
+	"github.com/replagent/replagent/internal/postgres/server"
+)
+
+// method is one of the statements that change a table.
+type method int
+
+const (
+	insert method = iota
+	deleteByKey
+	moveByKey
+	updateByKey
+	deleteByValue
+	deleteByProbe
+)
+
+// variant is a method, and whether it must keep values that the stream left out.
+type variant struct {
+	method
+	kept bool
+}
+
+// The statements name every function and operator in full, since an owner's
+// run under the application's search path.
+const equals = " OPERATOR(pg_catalog.=) "
+
+// builder writes statements in which the table is t, and the arrays are the
+// columns of u: f for the flags, c0... for the row, and k0... for its former key.
+type builder struct {
+	*schema.Table
+	kept, asOwner bool
+}
+
+func (v variant) statement(t *schema.Table) statement {
+	// A search by value needs a fresh plan each time, which the owner's function gives it.
+	b := builder{t, v.kept, t.Code || v.method == deleteByValue || v.method == deleteByProbe}
+	var s statement
+	if b.asOwner {
+		s.owner = t.Owner
+	}
+	switch v.method {
+	case insert:
+		s.task, s.sql = "insert into", b.insert("SELECT "+b.Each(b.value)+" FROM "+b.source(len(t.Columns), 0))
+	case deleteByKey:
+		s.task, s.sql = "delete from", fmt.Sprintf("DELETE FROM ONLY %s t USING %s WHERE %s", t.SQL(), b.source(0, len(t.Key)), b.wasKey())
+	case moveByKey:
+		s.task, s.sql, s.rows = "update", b.move(), anyRows // the update that follows counts them
+	case updateByKey:
+		s.task, s.sql = "update", b.update()
+	case deleteByValue, deleteByProbe:
+		s.task, s.sql = "delete from", b.deleteTwins(v.method == deleteByProbe)
+	}
+	s.task += " " + t.String()
+	return s
+}
+
+func (b builder) array(i int) string {
+	if b.asOwner {
+		return fmt.Sprintf("$1[%d:%[1]d]", i+1)
+	}
+	return fmt.Sprintf("$%d::pg_catalog.text[]", i+1)
+}
+
+func (b builder) source(columns, keys int) string {
+	list := []string{"pg_catalog.unnest(" + b.array(0) + ") AS f"}
+	for i := range columns + keys {
+		name := fmt.Sprintf("c%d", i)
+		if i >= columns {
+			name = fmt.Sprintf("k%d", i-columns)
+		}
+		list = append(list, "pg_catalog.unnest("+b.array(1+i)+") AS "+name)
+	}
+	return "(SELECT " + strings.Join(list, ", ") + ") u"
+}
+
+func flagIs(i int, flag rune) string {
+	return fmt.Sprintf("pg_catalog.substr(u.f, %d, 1)%s'%c'::pg_catalog.text", i+1, equals, flag)
+}
+
+func stored(_ int, c schema.Column) string { return "t." + server.Ident(c.Name) }
+
+func (b builder) value(i int, c schema.Column) string {
+	parsed := c.Parse(fmt.Sprintf("u.c%d", i))
+	if !b.kept {
+		return parsed
+	}
+	return fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s END", flagIs(1+i, flagUnchanged), stored(i, c), parsed)
+}
+
+func (b builder) wasKey() string {
+	return b.KeyIs(func(i int, _ schema.KeyColumn) string { return fmt.Sprintf("u.k%d", i) })
+}
+
+func (b builder) insert(query string) string {
+	return "INSERT INTO " + b.Target() + " OVERRIDING SYSTEM VALUE " + query
+}
+
+func (b builder) update() string {
+	var sets []string
+	for i, c := range b.Columns {
+		if !c.Always && !b.InKey(i) {
+			sets = append(sets, server.Ident(c.Name)+" = "+b.value(i, c))
+		}
+	}
+	source := b.source(len(b.Columns), 0)
+	key := b.KeyIs(func(_ int, k schema.KeyColumn) string { return fmt.Sprintf("u.c%d", k.Column) })
+	if len(sets) == 0 {
+		return fmt.Sprintf("SELECT FROM ONLY %s t, %s WHERE %s", b.SQL(), source, key)
+	}
+	return fmt.Sprintf("UPDATE ONLY %s t SET %s FROM %s WHERE %s", b.SQL(), strings.Join(sets, ", "), source, key)
+}
+
+// move deletes the rows whose key or contended columns change, and inserts
+// their new versions. Counting them first makes every delete come before any insert.
+func (b builder) move() string {
+	moves := flagIs(0, flagMoved)
+	if len(b.Contended) > 0 {
+		var before, after []string
+		for _, i := range b.Contended {
+			before, after = append(before, stored(i, b.Columns[i])), append(after, b.value(i, b.Columns[i]))
+		}
+		moves += fmt.Sprintf(" OR NOT pg_catalog.record_image_eq(ROW(%s), ROW(%s))", strings.Join(before, ", "), strings.Join(after, ", "))
+	}
+	returning := b.Each(func(i int, c schema.Column) string { return fmt.Sprintf("%s AS c%d", b.value(i, c), i) })
+	return fmt.Sprintf("WITH moved AS (DELETE FROM ONLY %s t USING %s WHERE %s AND (%s) RETURNING %s) %s",
+		b.SQL(), b.source(len(b.Columns), len(b.Key)), b.wasKey(), moves, returning,
+		b.insert("SELECT * FROM moved WHERE (SELECT pg_catalog.count(*) FROM moved) IS NOT NULL"))
+}
+
+// deleteTwins deletes as many of each row as are given. Rows are compared as
+// this server prints them, since = may be missing or too loose.
+func (b builder) deleteTwins(probe bool) string {
+	source, candidates := b.source(len(b.Columns), 0), "true"
+	if probe {
+		c := b.Columns[b.Probe]
+		candidates = fmt.Sprintf("%s%sANY (SELECT u.c%d::%s FROM %s)", c.Stored(), equals, b.Probe, c.Base, source)
+	}
+	const text = `ROW(%s)::pg_catalog.text COLLATE pg_catalog."C"`
+	return fmt.Sprintf(`DELETE FROM ONLY %[1]s t WHERE t.ctid%[2]sANY (ARRAY(
+		SELECT id FROM (
+		  SELECT id, wanted, pg_catalog.row_number() OVER (PARTITION BY given.line) AS n
+		  FROM (SELECT t.ctid AS id, %[3]s AS line FROM ONLY %[1]s t WHERE %[4]s OFFSET 0) found
+		  JOIN (SELECT %[5]s AS line, pg_catalog.count(*) AS wanted FROM %[6]s GROUP BY 1) given ON found.line%[2]sgiven.line) twins
+		WHERE n OPERATOR(pg_catalog.<=) wanted))`,
+		b.SQL(), equals, fmt.Sprintf(text, b.Each(stored)), candidates, fmt.Sprintf(text, b.Each(b.value)), source)
+}
+
+// truncateBytes is the size from which a table is truncated and not deleted from.
+const truncateBytes = 32 << 20
+
+// clearSQL prefers DELETE, which keeps no reader out and shows none an empty
+// table too early. TRUNCATE cannot be used where a foreign key points.
+func clearSQL(t *schema.Table) string {
+	return "DO " + server.Literal(fmt.Sprintf(`BEGIN
+		IF pg_catalog.pg_table_size(%[1]d::pg_catalog.regclass) OPERATOR(pg_catalog.<) %[2]d::pg_catalog.int8
+		  OR EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE confrelid%[3]s%[1]d::pg_catalog.oid) THEN DELETE FROM ONLY %[4]s;
+		ELSE TRUNCATE ONLY %[4]s; END IF; END`, t.OID, truncateBytes, equals, t.SQL()))
+}

@@ -1,0 +1,133 @@
+package apply
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/replagent/replagent/internal/postgres/change"
+	"github.com/replagent/replagent/internal/postgres/codec"
+	"github.com/replagent/replagent/internal/postgres/owner"
+	"github.com/replagent/replagent/internal/postgres/schema"
+	"github.com/replagent/replagent/internal/postgres/server"
+	"github.com/replagent/replagent/watchdog"
+)
+
+// gathered is the changes that wait to be sent to one table.
+type gathered interface {
+	// add takes rows whose values are valid only during the call.
+	add(kind change.Kind, old, row []change.Value, a *arena) error
+	statements(t *table) []statement
+	reset()
+}
+
+// table is one of the standby's.
+type table struct {
+	*schema.Table
+	rows             gathered
+	touched, cleared bool
+	known            map[variant]statement
+}
+
+func newTable(t *schema.Table) *table {
+	var rows gathered = &keyed{key: t.Key}
+	if len(t.Key) == 0 || t.Deferred {
+		rows = &keyless{}
+	}
+	return &table{Table: t, rows: rows, known: map[variant]statement{}}
+}
+
+func readTables(ctx context.Context, db *server.DB, work *watchdog.Work) (tables []*schema.Table, err error) {
+	err = db.Do(ctx, "read the standby's tables", work, func(conn *pgx.Conn) error {
+		if tables, err = schema.ReadTables(ctx, conn); err != nil {
+			return err
+		}
+		owners := make([]uint32, len(tables))
+		for i, t := range tables {
+			owners[i] = t.Owner
+		}
+		return owner.Admit(ctx, conn, owners)
+	})
+	return tables, err
+}
+
+// statements returns what brings the table up to date, and forgets it.
+func (t *table) statements() []statement {
+	all := t.rows.statements(t)
+	if t.cleared {
+		all = slices.Insert(all, 0, t.byOwner("truncate", clearSQL(t.Table)))
+	}
+	t.rows.reset()
+	t.touched, t.cleared = false, false
+	if t.Mute != "" && slices.ContainsFunc(all, func(s statement) bool { return s.owner != 0 }) {
+		all = slices.Concat([]statement{t.byOwner("prepare", t.Mute)}, all, []statement{t.byOwner("restore", t.Unmute)})
+	}
+	return all
+}
+
+func (t *table) byOwner(verb, sql string) statement {
+	return statement{task: verb + " " + t.String(), sql: sql, owner: t.Owner, rows: anyRows}
+}
+
+// statement returns none if there are no rows.
+func (t *table) statement(how method, r *rows) []statement {
+	if r.count() == 0 {
+		return nil
+	}
+	v := variant{how, r.kept}
+	s, ok := t.known[v]
+	if !ok {
+		s = v.statement(t.Table)
+		t.known[v] = s
+	}
+	if s.arrays = r.arrays; s.rows != anyRows {
+		s.rows = int64(r.count())
+	}
+	return []statement{s}
+}
+
+// rows are the parameters of one statement: an array of flags, then one for
+// each column, then one for each column of the key that the row had.
+//
+// A row's flags are NULL, or a letter for the row and one for each column.
+type rows struct {
+	arrays  []codec.TextArray
+	columns int
+	// kept is set if some row has an unchanged value.
+	kept  bool
+	flags []byte
+}
+
+const (
+	flagMoved     = 'm'
+	flagUnchanged = 'u'
+	flagNone      = '-'
+)
+
+func newRows(columns, keys int) *rows {
+	return &rows{arrays: make([]codec.TextArray, 1+columns+keys), columns: columns}
+}
+
+func (r *rows) count() int { return r.arrays[0].Len() }
+
+func (r *rows) add(row []change.Value, was string, moved bool) {
+	flagged := moved
+	if r.flags = append(r.flags[:0], flagNone); moved {
+		r.flags[0] = flagMoved
+	}
+	for i, value := range row {
+		r.arrays[1+i].Add(value.Text)
+		if r.flags = append(r.flags, flagNone); value.Unchanged {
+			r.flags[1+i], r.kept, flagged = flagUnchanged, true, true
+		}
+	}
+	if flagged {
+		r.arrays[0].Add(r.flags)
+	} else {
+		r.arrays[0].Add(nil)
+	}
+	for i, key := 1+r.columns, codec.NewReader([]byte(was)); key.More(); i++ {
+		r.arrays[i].Add(key.Bytes())
+	}
+}

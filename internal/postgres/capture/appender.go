@@ -1,0 +1,332 @@
+package capture
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+
+	"github.com/replagent/replagent/internal/postgres/change"
+	"github.com/replagent/replagent/internal/postgres/codec"
+	"github.com/replagent/replagent/internal/wake"
+	"github.com/replagent/replagent/replication/stream"
+	"github.com/replagent/replagent/watchdog"
+)
+
+const (
+	queuedBatches = 32
+	writeBuffer   = 64 << 10
+	// idlePeriod is how often the slot is moved over WAL that holds nothing for us.
+	idlePeriod = time.Second
+)
+
+// note is what a survey found, to be written between two transactions.
+type note struct {
+	records [][]byte
+	schema  uint64
+	written chan struct{}
+}
+
+// appender is the one goroutine that writes to the journal. Whatever arrives
+// during one commit goes into the next, so a lone transaction waits for nothing
+// and a flood of them shares its syncs.
+type appender struct {
+	journal stream.Writer
+	opts    Options
+	batches chan batch
+	notes   chan note
+	stopped chan struct{}
+	unseen  unseen
+
+	// reached is the LSN before which the journal has every commit, and confirmed
+	// the one that a restart would know of too.
+	reached, confirmed atomic.Uint64
+	progress           wake.Signal
+	moved              chan struct{}
+
+	out       *bufio.Writer
+	mark      mark
+	saved     time.Time
+	rewound   bool // the slot is sending what the journal already has
+	begun     bool // the Begin of the transaction under way is written
+	xid       uint32
+	xids      []uint32 // of the open journal transaction
+	open      bool
+	relations map[uint32][]byte
+	described map[uint32]bool // in the open journal transaction
+	ids       []uint32
+}
+
+func newAppender(journal stream.Writer, opts Options, last mark, confirmed pglogrepl.LSN) *appender {
+	a := &appender{
+		journal: journal, opts: opts, mark: last, rewound: confirmed < last.LSN, out: bufio.NewWriterSize(journal, writeBuffer),
+		batches: make(chan batch, queuedBatches), notes: make(chan note), moved: make(chan struct{}, 1), stopped: make(chan struct{}),
+		relations: map[uint32][]byte{}, described: map[uint32]bool{},
+	}
+	a.reached.Store(uint64(confirmed))
+	a.confirmed.Store(uint64(confirmed))
+	return a
+}
+
+func (a *appender) run(ctx context.Context, work *watchdog.Work) error {
+	defer close(a.stopped)
+	for {
+		notes := a.notes
+		if a.open {
+			notes = nil
+		}
+		var err error
+		select {
+		case n := <-notes:
+			err = a.writeNote(n)
+		case first := <-a.batches:
+			gathered := []batch{first}
+			for range len(a.batches) {
+				gathered = append(gathered, <-a.batches)
+			}
+			err = a.take(gathered, work)
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// take writes batches, and commits the journal at the last commit among them.
+func (a *appender) take(batches []batch, work *watchdog.Work) error {
+	var all batch
+	for _, b := range batches {
+		all.commits, all.reached, all.reply = all.commits+b.commits, max(all.reached, b.reached), all.reply || b.reply
+	}
+	for _, b := range batches {
+		for r := codec.NewReader(b.messages); r.More(); {
+			message := r.Bytes()
+			if err := a.handle(message); err != nil {
+				return err
+			}
+			if message[0] != commitMessage {
+				continue
+			}
+			if all.commits--; all.commits == 0 {
+				if err := a.pause(); err != nil {
+					return err
+				}
+			}
+		}
+		work.Advance(uint64(len(b.messages)))
+		if b.taken != nil {
+			close(b.taken)
+		}
+	}
+	if uint64(all.reached) > a.reached.Load() {
+		work.Advance(1)
+	}
+	return a.passIdle(all.reached, all.reply)
+}
+
+// pause commits, and lets in a note that a flood of changes would keep waiting.
+func (a *appender) pause() error {
+	if err := a.commit(); err != nil {
+		return err
+	}
+	select {
+	case n := <-a.notes:
+		return a.writeNote(n)
+	default:
+		return nil
+	}
+}
+
+func (a *appender) handle(message []byte) error {
+	r := codec.NewReader(message)
+	switch kind := change.Kind(r.Byte()); kind {
+	case change.Begin:
+		r.Take(16) // the commit's place and time, which Commit repeats
+		a.xid, a.begun = uint32(r.Fixed(4)), false
+	case commitMessage:
+		r.Take(9) // flags, and where the record starts
+		return errors.Join(a.end(pglogrepl.LSN(r.Fixed(8)), r.Fixed(8)), r.Err("a commit from the slot"))
+	case change.Describe:
+		id := uint32(r.Fixed(4))
+		if bytes.Equal(a.relations[id], message) {
+			break
+		}
+		a.relations[id] = slices.Clone(message)
+		delete(a.described, id)
+		if !a.begun {
+			// A standby may have to stop here, and should first get all that came before.
+			return a.commit()
+		}
+	case change.Insert, change.Update, change.Delete, change.Truncate:
+		if !a.rewound {
+			return a.writeChange(message)
+		}
+	case 'Y', 'O': // the names of a type and of an origin
+	default:
+		r.Fail()
+	}
+	return r.Err("a message from the slot")
+}
+
+func (a *appender) end(lsn pglogrepl.LSN, at uint64) error {
+	switch {
+	case !a.rewound:
+		a.mark.LSN, a.mark.Time = lsn, at
+		a.begin()
+	case lsn == a.mark.LSN && at == a.mark.Time:
+		a.rewound = false
+		a.advance(lsn, lsn)
+	case lsn >= a.mark.LSN:
+		return a.abandon()
+	}
+	a.begun = false
+	return nil
+}
+
+func (a *appender) abandon() error {
+	return errors.Join(errors.New(restored), restart(a.journal, a.opts, restored))
+}
+
+func (a *appender) begin() {
+	if !a.open {
+		a.open = true
+		_ = a.out.WriteByte(codec.Format) // the writer keeps its error
+	}
+}
+
+func (a *appender) write(record []byte) error {
+	a.begin()
+	_, _ = a.out.Write(codec.AppendUint(a.out.AvailableBuffer(), uint64(len(record)))) // as above
+	_, err := a.out.Write(record)
+	return err
+}
+
+func (a *appender) writeChange(message []byte) (err error) {
+	if !a.begun {
+		a.begun, a.xids = true, append(a.xids, a.xid)
+		err = a.write(change.BeginRecord(a.xid))
+	}
+	if err == nil {
+		a.ids, err = change.RelationIDs(a.ids[:0], message)
+	}
+	for _, id := range a.ids {
+		if err != nil || a.described[id] {
+			continue
+		}
+		if a.described[id] = true; a.relations[id] == nil {
+			return fmt.Errorf("the slot sent a change to relation %d without describing it", id)
+		}
+		err = a.write(a.relations[id])
+	}
+	if err != nil {
+		return err
+	}
+	return a.write(message)
+}
+
+func (a *appender) writeNote(n note) error {
+	a.begin()
+	for _, record := range n.records {
+		if err := a.write(record); err != nil {
+			return err
+		}
+	}
+	a.mark.Schema = n.schema
+	if err := a.commit(); err != nil {
+		return err
+	}
+	close(n.written)
+	return nil
+}
+
+func (a *appender) commit() error {
+	if !a.open {
+		return nil
+	}
+	if err := a.out.Flush(); err != nil {
+		return err
+	}
+	a.mark.Settled = a.unseen.add(a.journal.Head().Position, a.xids)
+	if _, err := a.journal.CommitDurably(a.mark.encode()); err != nil {
+		return err
+	}
+	a.open, a.xids = false, nil
+	clear(a.described)
+	if !a.rewound {
+		a.advance(a.mark.LSN, a.mark.LSN)
+	}
+	return nil
+}
+
+// passIdle moves on over WAL that held nothing for the journal.
+func (a *appender) passIdle(reached pglogrepl.LSN, reply bool) error {
+	if a.rewound && reached >= a.mark.LSN {
+		return a.abandon()
+	}
+	var confirmed pglogrepl.LSN
+	if !a.rewound && uint64(reached) > a.confirmed.Load() && (reply || time.Since(a.saved) >= idlePeriod/2) {
+		if err := save(a.opts.Dir, idleFile, &idle{a.mark.Origin, a.mark.LSN, reached}); err != nil {
+			return fmt.Errorf("record how far the slot is: %w", err)
+		}
+		confirmed, a.saved = reached, time.Now()
+	}
+	if reply || reached != 0 {
+		a.advance(reached, confirmed)
+	}
+	if reply {
+		a.nudge()
+	}
+	return nil
+}
+
+func (a *appender) advance(reached, confirmed pglogrepl.LSN) {
+	a.reached.Store(max(a.reached.Load(), uint64(reached)))
+	a.progress.Notify()
+	if uint64(confirmed) > a.confirmed.Load() {
+		a.confirmed.Store(uint64(confirmed))
+		a.nudge()
+	}
+}
+
+func (a *appender) nudge() {
+	select {
+	case a.moved <- struct{}{}:
+	default:
+	}
+}
+
+// await returns once the journal has every commit before lsn. Each step towards it counts as work.
+func (a *appender) await(ctx context.Context, lsn pglogrepl.LSN, work *watchdog.Work) error {
+	last := a.reached.Load()
+	return a.progress.Until(ctx, func() bool {
+		now := a.reached.Load()
+		work.Advance(now - last)
+		last = now
+		return now >= uint64(lsn)
+	})
+}
+
+// post returns once a note is in the journal. A note that was taken is seen
+// through whatever becomes of ctx, so that the caller knows it was written.
+func (a *appender) post(ctx context.Context, schema uint64, records ...[]byte) error {
+	n := note{records, schema, make(chan struct{})}
+	select {
+	case a.notes <- n:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	select {
+	case <-n.written:
+		return nil
+	case <-a.stopped:
+		return errors.New("capture stopped")
+	}
+}

@@ -1,0 +1,229 @@
+package capture
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/replagent/replagent/internal/postgres/schema"
+	"github.com/replagent/replagent/internal/postgres/server"
+	"github.com/replagent/replagent/internal/wake"
+	"github.com/replagent/replagent/replication/stream"
+	"github.com/replagent/replagent/watchdog"
+)
+
+const (
+	tendPeriod  = time.Second
+	retryPeriod = 200 * time.Millisecond
+	// surveyRest is how many times its own duration the survey rests, so that a
+	// huge catalog is not read without pause.
+	surveyRest = 10
+)
+
+// Options are the settings of a Capturer.
+type Options struct {
+	// Dir holds its files.
+	Dir              string
+	Cluster          stream.ClusterID
+	Filter           schema.Filter
+	SkipLargeObjects bool
+	Logger           *slog.Logger
+}
+
+// Capturer follows one database.
+type Capturer struct {
+	db   *server.DB
+	opts Options
+
+	mu      sync.Mutex
+	work    *watchdog.Work // of the newest Run
+	session *session       // nil unless a Run is following the database
+}
+
+// session is one unbroken run of capture.
+type session struct {
+	journal  stream.Writer
+	appender *appender
+	surveyor *surveyor
+	// ctx ends with the session, and so does all that waits on it.
+	ctx context.Context
+}
+
+// New returns a Capturer that has not touched the database yet.
+func New(db *server.DB, opts Options) *Capturer { return &Capturer{db: db, opts: opts} }
+
+// Run captures until ctx ends or something fails.
+func (c *Capturer) Run(ctx context.Context, journal stream.Writer, started func(), work *watchdog.Work) error {
+	c.publishState(work, nil)
+	if err := c.db.Claim(ctx); err != nil {
+		return err
+	}
+	sender, err := dialWalsender(ctx, c.db)
+	if err != nil {
+		return err
+	}
+	defer server.Close(sender.conn)
+	last, confirmed, err := c.attach(ctx, sender, journal, work)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	s := &session{journal: journal, ctx: ctx, appender: newAppender(journal, c.opts, last, confirmed)}
+	if err := s.appender.unseen.recall(ctx, journal, last.Settled, work); err != nil {
+		return err
+	}
+	if s.surveyor, err = newSurveyor(c.db, c.opts, s.appender, last); err != nil {
+		return err
+	}
+	group.Go(func() error { return s.appender.run(ctx, work) })
+	group.Go(func() error { return c.tend(ctx, s) })
+	group.Go(func() error {
+		// What changed while the agent was down goes before the backlog, of which any part may depend on it.
+		if err := s.surveyor.attempt(ctx, false); err != nil {
+			return err
+		}
+		if err := sender.start(ctx, slotName(last.Origin.Database)); err != nil {
+			return err
+		}
+		group.Go(func() error { return sender.report(ctx, s.appender) })
+		group.Go(func() error { return s.surveyor.run(ctx) })
+		c.publishState(work, s)
+		defer c.publishState(work, nil)
+		started()
+		return sender.receive(ctx, s.appender.batches)
+	})
+	return group.Wait()
+}
+
+func (c *Capturer) publishState(work *watchdog.Work, s *session) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.work, c.session = work, s
+}
+
+// tend notices a server that no longer answers, and forgets the transactions
+// that have become visible.
+func (c *Capturer) tend(ctx context.Context, s *session) error {
+	for {
+		if err := wake.After(ctx, tendPeriod); err != nil {
+			return err
+		}
+		if err := c.db.Ping(ctx); err != nil {
+			return err
+		}
+		if err := s.appender.unseen.prune(ctx, c.db); err != nil {
+			return err
+		}
+	}
+}
+
+// blockedError says that something outside the agent must end first.
+type blockedError struct{ on string }
+
+func (e *blockedError) Error() string { return "waiting for " + e.on }
+
+// patiently calls fn until it is not blocked, and reports each wait to work.
+func patiently(ctx context.Context, work *watchdog.Work, fn func() error) error {
+	done := func() {}
+	defer func() { done() }()
+	for {
+		err := fn()
+		blocked, ok := errors.AsType[*blockedError](err)
+		if !ok {
+			return err
+		}
+		next := work.Wait(blocked.on)
+		done()
+		done = next
+		if err := wake.After(ctx, retryPeriod); err != nil {
+			return fmt.Errorf("%w: %w", blocked, err)
+		}
+	}
+}
+
+// during calls fn once capture is running, with a context that ends when it
+// stops. A nil work stands for that of capture itself.
+func (c *Capturer) during(ctx context.Context, work *watchdog.Work, fn func(context.Context, *session, *watchdog.Work) error) error {
+	c.mu.Lock()
+	if work == nil {
+		work = c.work
+	}
+	c.mu.Unlock()
+	if work == nil {
+		work = new(watchdog.Work)
+	}
+	return patiently(ctx, work, func() error {
+		c.mu.Lock()
+		s, capturing := c.session, c.work
+		c.mu.Unlock()
+		if s == nil {
+			if capturing != nil && capturing != work && capturing.WaitingOn() != "" {
+				return &blockedError{capturing.WaitingOn()}
+			}
+			return &blockedError{"capture on the primary to start"}
+		}
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		defer context.AfterFunc(s.ctx, func() { cancel(fmt.Errorf("capture stopped: %w", context.Cause(s.ctx))) })()
+		return fn(ctx, s, work)
+	})
+}
+
+// Flush returns once the journal holds all that the database had committed,
+// with its sequences and any change of its schema.
+func (c *Capturer) Flush(ctx context.Context, work *watchdog.Work) error {
+	return c.during(ctx, work, func(ctx context.Context, s *session, work *watchdog.Work) error {
+		return s.surveyor.flush(ctx, work)
+	})
+}
+
+// Conclude is Flush, but writes every sequence and not only those that moved.
+func (c *Capturer) Conclude(ctx context.Context, work *watchdog.Work) error {
+	return c.during(ctx, work, func(ctx context.Context, s *session, work *watchdog.Work) error {
+		s.surveyor.resend.Store(true)
+		return s.surveyor.flush(ctx, work)
+	})
+}
+
+// Current returns the journal, and the schema in force at its head.
+func (c *Capturer) Current(ctx context.Context, work *watchdog.Work) (history stream.History, baseline *Baseline, err error) {
+	err = c.during(ctx, work, func(_ context.Context, s *session, _ *watchdog.Work) error {
+		history, baseline = s.journal, s.surveyor.baseline.Load()
+		return nil
+	})
+	return history, baseline, err
+}
+
+// Origin returns a position from which a copy can start, and the schema there.
+// Any snapshot taken afterwards sees every transaction before that position.
+func (c *Capturer) Origin(ctx context.Context, work *watchdog.Work) (start stream.Position, baseline *Baseline, err error) {
+	err = c.during(ctx, work, func(ctx context.Context, s *session, work *watchdog.Work) error {
+		if err := s.surveyor.flush(ctx, work); err != nil {
+			return err
+		}
+		if start, baseline, err = s.surveyor.origin(ctx); err != nil {
+			return err
+		}
+		return patiently(ctx, work, func() error { return s.appender.unseen.settled(ctx, c.db, start) })
+	})
+	return start, baseline, err
+}
+
+// Barrier commits an empty transaction, which flushes every commit before it,
+// and returns a place in the WAL that is after them all.
+func Barrier(ctx context.Context, db *server.DB) (lsn pglogrepl.LSN, err error) {
+	err = db.Use(ctx, func(conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, `SELECT pg_logical_emit_message(true, '`+server.Name+`', '')::text`).Scan(&lsn)
+	})
+	if err != nil {
+		return 0, fmt.Errorf("mark the WAL: %w", err)
+	}
+	return lsn, nil
+}

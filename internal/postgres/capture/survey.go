@@ -1,0 +1,165 @@
+package capture
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/replagent/replagent/internal/postgres/change"
+	"github.com/replagent/replagent/internal/postgres/server"
+	"github.com/replagent/replagent/internal/wake"
+	"github.com/replagent/replagent/replication/stream"
+	"github.com/replagent/replagent/watchdog"
+)
+
+// surveyor finds what the slot does not carry.
+type surveyor struct {
+	db          *server.DB
+	opts        Options
+	appender    *appender
+	publication uint32
+	baseline    atomic.Pointer[Baseline]
+	// resend asks for every sequence, and not only those that moved.
+	resend atomic.Bool
+
+	turn *semaphore.Weighted
+	// unpublished is why some chosen table is not in the publication.
+	unpublished error
+	// checked is the fingerprint at which the publication was last seen to be complete.
+	checked   string
+	sequences map[string]change.Sequence
+	lastError string
+}
+
+func newSurveyor(db *server.DB, opts Options, a *appender, last mark) (*surveyor, error) {
+	s := &surveyor{db: db, opts: opts, appender: a, publication: last.Origin.Publication, turn: semaphore.NewWeighted(1)}
+	baseline, err := load[Baseline](opts, baselineFile)
+	if baseline == nil || baseline.ID != last.Schema {
+		baseline = &Baseline{}
+	}
+	s.baseline.Store(baseline)
+	return s, err
+}
+
+func (s *surveyor) run(ctx context.Context) error {
+	for rest := tendPeriod; ; {
+		if err := wake.After(ctx, rest); err != nil {
+			return err
+		}
+		began := time.Now()
+		if err := s.attempt(ctx, true); err != nil {
+			return err
+		}
+		rest = min(max(tendPeriod, surveyRest*time.Since(began)), surveyRest*tendPeriod)
+	}
+}
+
+// attempt surveys, and fails only if capture must start again. Any other
+// failure must not stop the slot from being read, or WAL would pile up.
+func (s *surveyor) attempt(ctx context.Context, reading bool) error {
+	err := s.survey(ctx, reading, new(watchdog.Work))
+	if errors.Is(err, errPublicationChanged) || ctx.Err() != nil {
+		return errors.Join(err, context.Cause(ctx))
+	}
+	if _, blocked := errors.AsType[*blockedError](err); err == nil || blocked {
+		s.lastError = ""
+	} else if err.Error() != s.lastError {
+		s.lastError = err.Error()
+		s.opts.Logger.Error("cannot check the schema and sequences", "error", err)
+	}
+	return nil
+}
+
+func (s *surveyor) flush(ctx context.Context, work *watchdog.Work) error {
+	if err := s.catchUp(ctx, work); err != nil {
+		return err
+	}
+	return s.survey(ctx, true, work)
+}
+
+func (s *surveyor) catchUp(ctx context.Context, work *watchdog.Work) error {
+	lsn, err := Barrier(ctx, s.db)
+	if err != nil {
+		return err
+	}
+	return s.appender.await(ctx, lsn, work)
+}
+
+// survey brings the schema and the sequences into the journal. If the slot is
+// being read, a schema change goes after all that was committed before it.
+func (s *surveyor) survey(ctx context.Context, reading bool, work *watchdog.Work) error {
+	if err := s.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.turn.Release(1)
+	var (
+		next  *Baseline
+		drift string
+	)
+	if err := s.look(ctx, "read the schema", work, func(conn *pgx.Conn) (err error) {
+		next, drift, err = s.inspect(ctx, conn)
+		return err
+	}); err != nil {
+		return err
+	}
+	if next != nil {
+		if err := s.adopt(ctx, next, drift, reading, work); err != nil {
+			return err
+		}
+	}
+	return s.surveySequences(ctx, work)
+}
+
+// look is DB.Do, except that being blocked does not cost the session.
+func (s *surveyor) look(ctx context.Context, task string, work *watchdog.Work, fn func(*pgx.Conn) error) error {
+	var blocked *blockedError
+	err := s.db.Do(ctx, task, work, func(conn *pgx.Conn) error {
+		err := fn(conn)
+		if err != nil && !conn.IsClosed() {
+			err = lockHolder(ctx, conn, 0, err)
+		}
+		if errors.As(err, &blocked) {
+			return nil
+		}
+		return err
+	})
+	if blocked != nil {
+		return blocked
+	}
+	return err
+}
+
+func (s *surveyor) adopt(ctx context.Context, next *Baseline, drift string, reading bool, work *watchdog.Work) error {
+	if drift != "" && reading {
+		if err := s.catchUp(ctx, work); err != nil {
+			return err
+		}
+	}
+	if drift != "" {
+		if err := s.appender.post(ctx, next.ID, change.DriftRecord(drift)); err != nil {
+			return err
+		}
+		if s.baseline.Load().ID != 0 {
+			s.opts.Logger.Warn("the schema changed: standbys stop here until they take a new copy", "change", drift)
+		}
+	}
+	s.baseline.Store(next)
+	return save(s.opts.Dir, baselineFile, next)
+}
+
+// origin returns the journal's head and the schema there, if it can be copied.
+func (s *surveyor) origin(ctx context.Context) (stream.Position, *Baseline, error) {
+	if err := s.turn.Acquire(ctx, 1); err != nil {
+		return stream.Position{}, nil, err
+	}
+	defer s.turn.Release(1)
+	baseline := s.baseline.Load()
+	if s.unpublished != nil {
+		return stream.Position{}, nil, s.unpublished
+	}
+	return s.appender.journal.Head().Position, baseline, baseline.obstacle()
+}

@@ -1,0 +1,176 @@
+package postgres
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/replagent/replagent/internal/check"
+	"github.com/replagent/replagent/internal/postgres/capture"
+	"github.com/replagent/replagent/internal/postgres/owner"
+	"github.com/replagent/replagent/internal/postgres/schema"
+	"github.com/replagent/replagent/internal/postgres/server"
+	"github.com/replagent/replagent/internal/postgres/standby"
+	"github.com/replagent/replagent/replication"
+)
+
+func (c *checker) primary() {
+	c.wal()
+	c.dump(check.Problem, "to read its schema")
+	c.ownNames()
+	tables := c.tables()
+	c.primaryPrivileges(tables)
+	c.leftOut()
+
+	var encoding string
+	c.scan(`SHOW server_encoding`, &encoding)
+	c.ok("encoding", encoding+", which a standby's database must have too")
+	if names := c.names(`SELECT extname FROM pg_extension WHERE oid >= 16384 ORDER BY 1`); len(names) > 0 {
+		c.note("extensions", "a standby's server must have "+list(names), "install their packages there")
+	}
+}
+
+func (c *checker) wal() {
+	var (
+		level, limit, synchronous string
+		exists, active, lost      bool
+	)
+	c.scan(`SELECT current_setting('wal_level'), current_setting('max_slot_wal_keep_size'), current_setting('synchronous_standby_names'),
+		s.slot_name IS NOT NULL, coalesce(s.active, false), coalesce(s.wal_status = 'lost', false)
+		FROM (SELECT) one LEFT JOIN pg_replication_slots s ON s.slot_name = `+capture.SlotName, &level, &limit, &synchronous, &exists, &active, &lost)
+	if level == "logical" {
+		c.ok("wal_level", level)
+	} else {
+		c.problem("wal_level", "wal_level is "+level+", and must be logical", "ALTER SYSTEM SET wal_level = logical; then restart the server")
+	}
+	c.free("slots", "max_replication_slots", `SELECT count(*) FROM pg_replication_slots`, !exists)
+	c.free("walsenders", "max_wal_senders", `SELECT count(*) FROM pg_stat_replication`, !active)
+	if lost {
+		c.note("slots", "the agent's slot was invalidated, so every standby will take a new copy", "")
+	}
+	if limit == "-1" {
+		c.note("WAL limit", "while the agent is down, its slot keeps WAL without limit",
+			"ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; SELECT pg_reload_conf(); (past the limit, standbys take a new copy)")
+	} else {
+		c.ok("WAL limit", "max_slot_wal_keep_size is "+limit)
+	}
+	if slices.Contains([]byte(synchronous), '*') {
+		c.note("synchronous standbys", "the * in synchronous_standby_names lets the agent count as one", "list the standbys there by name")
+	}
+}
+
+// ownNames checks that the names of the agent's own objects are free.
+func (c *checker) ownNames() {
+	if c.err != nil {
+		return
+	}
+	if err := capture.CheckPublication(c.ctx, c.conn); err != nil {
+		c.problem("publication", err.Error(), "")
+	}
+	if len(c.names(`SELECT nspname FROM pg_namespace WHERE nspname = $1`, server.Name)) == 0 {
+		return
+	}
+	holding, err := standby.Inspect(c.ctx, c.conn)
+	if errors.Is(err, standby.ErrForeignSchema) || holding.Contents == replication.Foreign {
+		c.problem("database", standby.ErrForeignSchema.Error(), "")
+	} else {
+		c.problem("database", "it is a standby's", "give --follow, or run `replagent detach` to make it an ordinary database")
+	}
+}
+
+// tables returns those that will be replicated.
+func (c *checker) tables() []*schema.Table {
+	filter := c.opts.filter()
+	if err := filter.Validate(); err != nil {
+		c.problem("tables", err.Error(), "correct tables.include or tables.exclude")
+		return nil
+	}
+	var all []*schema.Table
+	if c.err == nil {
+		all, c.err = schema.ReadTables(c.ctx, c.conn)
+	}
+	for _, pattern := range slices.Concat(filter.Include, filter.Exclude) {
+		if !slices.ContainsFunc(all, func(t *schema.Table) bool { return schema.Matches(pattern, t.Lineage()...) }) {
+			c.note("tables", fmt.Sprintf("the pattern %q matches no table", pattern), "correct tables.include or tables.exclude")
+		}
+	}
+	tables := filter.Replicated(all)
+	c.ok("tables", fmt.Sprintf("%d of %d are replicated", len(tables), len(all)))
+	var keyless, unlogged []string
+	for _, t := range all {
+		switch {
+		case !filter.Allows(t.Lineage()...):
+		case t.Unlogged:
+			unlogged = append(unlogged, t.String())
+		case capture.Unfit(t) != "":
+			c.problem("tables", capture.Unfit(t)+", so publishing it would make its updates fail", "give it a primary key, or list it in tables.exclude")
+		case !t.Identified:
+			keyless = append(keyless, t.String())
+		}
+	}
+	if len(keyless) > 0 {
+		c.note("replica identity", list(keyless)+" will get REPLICA IDENTITY FULL until detach, for want of a usable key",
+			"a primary key makes updates cheaper on both ends")
+	}
+	if len(unlogged) > 0 {
+		c.note("unlogged tables", list(unlogged)+" will be empty on a standby", "ALTER TABLE ... SET LOGGED, for any whose rows you need")
+	}
+	if names := c.names(owner.DeferredTriggers); len(names) > 0 {
+		c.problem("triggers", "on a standby, the deferrable trigger "+list(names)+" would run with the agent's rights",
+			"ALTER TABLE ... ENABLE TRIGGER ..., without ALWAYS or REPLICA")
+	}
+	return tables
+}
+
+func (c *checker) primaryPrivileges(tables []*schema.Table) {
+	before := len(c.findings)
+	var replicates, creates bool
+	c.scan(`SELECT rolsuper OR rolreplication, has_database_privilege(current_database(), 'CREATE') FROM pg_roles WHERE rolname = current_user`,
+		&replicates, &creates)
+	if !replicates {
+		c.problem("privileges", c.role+" may not read a slot", "ALTER ROLE "+c.role+" REPLICATION;")
+	}
+	if !creates {
+		c.problem("privileges", c.role+" may not create a publication", "GRANT CREATE ON DATABASE "+c.database+" TO "+c.role+";")
+	}
+	var unreadable []string
+	if c.err == nil {
+		unreadable, c.err = capture.Unreadable(c.ctx, c.conn)
+	}
+	if len(unreadable) > 0 {
+		c.problem("privileges", c.role+" may not read "+list(unreadable), "GRANT pg_read_all_data TO "+c.role+";")
+	}
+	oids := make([]uint32, len(tables))
+	for i, t := range tables {
+		oids[i] = t.OID
+	}
+	for _, role := range c.names(`SELECT DISTINCT relowner::regrole::text FROM pg_class WHERE oid = ANY ($1) AND NOT pg_has_role(relowner, 'USAGE')`, oids) {
+		c.problem("privileges", c.role+" may not publish the tables that "+role+" owns", "GRANT "+role+" TO "+c.role+";")
+	}
+	if names := c.names(`SELECT t::regclass::text FROM unnest($1::oid[]) t WHERE row_security_active(t)`, oids); len(names) > 0 {
+		c.problem("privileges", "row-level security would hide rows of "+list(names)+" from "+c.role, "ALTER ROLE "+c.role+" BYPASSRLS;")
+	}
+	if len(c.findings) == before {
+		c.ok("privileges", c.role+" has all that a primary needs")
+	}
+}
+
+// leftOut checks for data that no stream carries.
+func (c *checker) leftOut() {
+	var large bool
+	if c.err == nil {
+		large, c.err = capture.HasLargeObjects(c.ctx, c.conn)
+	}
+	switch {
+	case large && c.opts.SkipLargeObjects:
+		c.note("large objects", "they are left out, so references to them will dangle on a standby", "")
+	case large:
+		c.problem("large objects", capture.ErrLargeObjects.Error(), capture.LargeObjectsFix)
+	}
+	if names := c.names(`SELECT unnest(extconfig)::regclass::text FROM pg_extension`); len(names) > 0 {
+		c.note("extensions", "rows added to an extension's own "+list(names)+" are not replicated", "add them on the standby too")
+	}
+	if names := c.names(`SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' ORDER BY 1`); len(names) > 0 {
+		c.note("materialized views", "a standby fills "+list(names)+" once, and does not follow REFRESH", "refresh them there too")
+	}
+}

@@ -1,0 +1,161 @@
+package export
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/replagent/replagent/copy"
+	"github.com/replagent/replagent/internal/postgres/codec"
+	"github.com/replagent/replagent/internal/postgres/mvcc"
+	"github.com/replagent/replagent/internal/postgres/schema"
+	"github.com/replagent/replagent/internal/postgres/server"
+	"github.com/replagent/replagent/internal/postgres/transfer"
+)
+
+const (
+	sliceBytes = 2 << 20
+	// spillBytes is where a slice of unexpectedly large rows is sent while it is still being read.
+	spillBytes = 8 << 20
+	// maxImports bounds the snapshots that may be lost in a row before a slice begins.
+	maxImports = 4
+
+	// Rows must come in order from one process, and by an index if there is one.
+	slicePlanner = `SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL enable_bitmapscan = off;
+		SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL max_parallel_workers_per_gather = 0;
+		SET LOCAL synchronize_seqscans = off`
+)
+
+var errSnapshotLost = errors.New("the copy's snapshot was lost")
+
+// slice calls fn in a transaction that has a table locked against being
+// rewritten, under the wanted snapshot if that is still held.
+func (j job) slice(ctx context.Context, t *schema.Table, wanted mvcc.Snapshot,
+	fn func(conn *pgx.Conn, snapshot mvcc.Snapshot, file uint32) error,
+) error {
+	if _, _, err := j.schemaOf(ctx, j.copy, j.work); err != nil {
+		return err
+	}
+	for attempt := 1; ; attempt++ {
+		h, err := j.copy.snapshots.get(ctx, wanted)
+		if err != nil {
+			return err
+		}
+		err = j.db.Do(ctx, "read "+t.String(), j.work, func(conn *pgx.Conn) error {
+			file, err := enter(ctx, conn, t, h)
+			if err == nil {
+				err = fn(conn, h.Snapshot, file)
+			}
+			if err != nil {
+				return err
+			}
+			return server.Exec(ctx, conn, "COMMIT")
+		})
+		if !errors.Is(err, errSnapshotLost) {
+			return err
+		}
+		if j.copy.snapshots.lose(h); attempt == maxImports {
+			return err
+		}
+	}
+}
+
+func enter(ctx context.Context, conn *pgx.Conn, t *schema.Table, h *held) (file uint32, err error) {
+	results, err := conn.PgConn().Exec(ctx, fmt.Sprintf(`
+		BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT %s; %s; LOCK TABLE ONLY %s IN ACCESS SHARE MODE;
+		SELECT pg_current_snapshot(), pg_relation_filenode(%s::regclass)`,
+		server.Literal(h.name), slicePlanner, t.SQL(), server.Literal(t.SQL()))).ReadAll()
+	// An unknown name, by version, and an exporter that has ended.
+	if slices.Contains([]string{"22023", "42704", "55000"}, server.Code(err)) {
+		return 0, fmt.Errorf("%w: %w", errSnapshotLost, err)
+	} else if err != nil {
+		return 0, err
+	}
+	row := results[len(results)-1].Rows[0]
+	if string(row[0]) != h.text {
+		return 0, errSnapshotLost // and after a restart of the server, its name is another's
+	}
+	n, err := strconv.ParseUint(string(row[1]), 10, 32)
+	return uint32(n), err
+}
+
+// format returns the wire format in which a column travels.
+func format(c schema.Column) int16 {
+	if c.Binary {
+		return pgx.BinaryFormatCode
+	}
+	return pgx.TextFormatCode
+}
+
+// selection returns the list that selects a table's columns, and their formats.
+func selection(t *schema.Table) (string, []int16) {
+	formats := make([]int16, len(t.Columns))
+	return t.Each(func(i int, c schema.Column) string {
+		formats[i] = format(c)
+		return "t." + server.Ident(c.Name)
+	}), formats
+}
+
+// outbox gathers chunks, so that they can be sent after the transaction that read them.
+type outbox struct {
+	send  sendFunc
+	bytes int64 // of the part so far
+	data  []byte
+	// begun is where the open chunk starts in data.
+	begun  int
+	chunks []pending
+}
+
+type pending struct {
+	end     int
+	reached copy.Progress
+}
+
+// start opens a chunk, and add appends a row to one. It reports whether the chunk is full.
+func (o *outbox) start(op transfer.Op, table int) { o.data = transfer.Header(o.data, op, table) }
+
+func (o *outbox) add(table int, row [][]byte) (full bool) {
+	if len(o.data) == o.begun {
+		o.start(transfer.Rows, table)
+	}
+	o.data = binary.BigEndian.AppendUint16(o.data, uint16(len(row)))
+	for _, value := range row {
+		o.data = codec.AppendField(o.data, value)
+	}
+	return len(o.data)-o.begun >= copy.ChunkSize
+}
+
+// cut ends the open chunk, which may be empty.
+func (o *outbox) cut(mark []byte, done bool) {
+	o.bytes += int64(len(o.data) - o.begun)
+	o.begun = len(o.data)
+	o.chunks = append(o.chunks, pending{o.begun, copy.Progress{Mark: mark, Bytes: o.bytes, Done: done}})
+}
+
+// spill sends what is gathered if that has become too much to keep.
+func (o *outbox) spill() error {
+	if len(o.data) < spillBytes {
+		return nil
+	}
+	return o.flush()
+}
+
+// flush sends the chunks, of which none may be open.
+func (o *outbox) flush() error {
+	start := 0
+	for _, chunk := range o.chunks {
+		if err := o.send(o.data[start:chunk.end], chunk.reached); err != nil {
+			return err
+		}
+		start = chunk.end
+	}
+	if o.data, o.begun, o.chunks = o.data[:0], 0, o.chunks[:0]; cap(o.data) > 2*spillBytes {
+		o.data = nil
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package postgres_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/replagent/replagent/internal/enginetest"
+	"github.com/replagent/replagent/internal/pgtest"
+	"github.com/replagent/replagent/internal/postgres"
+	"github.com/replagent/replagent/replication/stream"
+)
+
+var servers pgtest.Pool
+
+func TestMain(m *testing.M) {
+	if installed := pgtest.Installed(); len(installed) > 0 {
+		_ = os.Setenv("PATH", installed[len(installed)-1].SearchPath()) // for a pg_dump that reads every version
+	}
+	code := m.Run()
+	if err := servers.Close(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+// database is a scratch database and the folder of its engine.
+type database struct {
+	pgtest.Database
+	dir string
+}
+
+func newDatabase(t *testing.T) database {
+	return database{servers.Server(t, "shared", pgtest.Options{}).CreateDatabase(t), t.TempDir()}
+}
+
+func (d database) OpenSource(ctx context.Context, cluster stream.ClusterID, log *slog.Logger) (enginetest.Source, error) {
+	return postgres.OpenSource(ctx, postgres.Options{URL: d.URL(), Dir: d.dir, Cluster: cluster, Logger: log})
+}
+
+func (d database) OpenTarget(ctx context.Context, overwrite bool, log *slog.Logger) (enginetest.Target, error) {
+	return postgres.OpenTarget(ctx, postgres.Options{URL: d.URL(), Dir: d.dir, Overwrite: overwrite, Logger: log})
+}
+
+func (d database) session(ctx context.Context, fn func(*pgx.Conn) error) error {
+	conn, err := pgx.Connect(ctx, d.URL())
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	return fn(conn)
+}
+
+func (d database) Create(ctx context.Context) error {
+	_, err := d.Try(ctx, "CREATE TABLE kv (key int8 PRIMARY KEY, value bytea NOT NULL)")
+	return err
+}
+
+func (d database) Commit(ctx context.Context, rows enginetest.Rows) error {
+	var (
+		keys   []int64
+		values [][]byte
+	)
+	for key, value := range rows {
+		keys, values = append(keys, key), append(values, value)
+	}
+	return d.session(ctx, func(conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, `
+			WITH given AS (SELECT * FROM unnest($1::int8[], $2::bytea[]) g (key, value)),
+			  gone AS (DELETE FROM kv USING given WHERE kv.key = given.key AND given.value IS NULL)
+			INSERT INTO kv SELECT * FROM given WHERE value IS NOT NULL ON CONFLICT (key) DO UPDATE SET value = excluded.value`, keys, values)
+		return err
+	})
+}
+
+func (d database) Rows(ctx context.Context) (enginetest.Rows, error) {
+	all := enginetest.Rows{}
+	return all, d.session(ctx, func(conn *pgx.Conn) error {
+		var (
+			key   int64
+			value []byte
+		)
+		rows, _ := conn.Query(ctx, "TABLE kv")
+		_, err := pgx.ForEachRow(rows, []any{&key, &value}, func() error {
+			all[key] = value
+			return nil
+		})
+		return err
+	})
+}
+
+func TestConformance(t *testing.T) {
+	enginetest.Conformance(t, func(t *testing.T) enginetest.Database { return newDatabase(t) })
+}

@@ -1,0 +1,172 @@
+package restore
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/replagent/replagent/internal/postgres/owner"
+	"github.com/replagent/replagent/internal/postgres/schema"
+	"github.com/replagent/replagent/internal/postgres/server"
+)
+
+// StepTable lists the steps that are done.
+const StepTable = server.Name + ".step"
+
+const (
+	minBuilders, maxBuilders = 2, 8
+	// buildMemory is the least maintenance_work_mem of each builder, in kB.
+	buildMemory = 256 << 10
+)
+
+// step is a piece of work that commits with the note that it is done.
+type step struct {
+	id, task string
+	run      func(context.Context, *pgx.Conn) error
+}
+
+func (r *Restorer) objectStep(o *schema.Object) step {
+	return step{fmt.Sprint("object ", o.ID), "create " + strings.ToValidUTF8(o.String(), "?"),
+		func(ctx context.Context, conn *pgx.Conn) error { return r.create(ctx, conn, o) }}
+}
+
+// maintain returns a step for a command that the server itself runs as the table's owner.
+func (r *Restorer) maintain(command string, name schema.Name) step {
+	return step{command + " " + name.SQL(), strings.ToLower(command) + " " + name.String(), func(ctx context.Context, conn *pgx.Conn) error {
+		path := server.Literal(owner.Path(r.Schema.SearchPath))
+		return server.Exec(ctx, conn, "SELECT set_config('search_path', "+path+", true)", command+" "+name.SQL())
+	}}
+}
+
+// runSteps does those of the steps that are not done, so many at a time.
+func (r *Restorer) runSteps(ctx context.Context, steps []step, atOnce int) error {
+	var done []string
+	if err := r.DB.Do(ctx, "find what is built", r.Work, func(conn *pgx.Conn) (err error) {
+		if done, err = server.Column[string](ctx, conn, `SELECT id FROM `+StepTable+` ORDER BY id COLLATE "C"`); err != nil {
+			return err
+		}
+		return r.readRoles(ctx, conn)
+	}); err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for _, s := range steps {
+		if _, found := slices.BinarySearch(done, s.id); found {
+			continue
+		}
+		group.Go(func() error {
+			return r.DB.Do(ctx, s.task, r.Work, func(conn *pgx.Conn) error {
+				if err := server.Exec(ctx, conn, "BEGIN", "INSERT INTO "+StepTable+" VALUES ("+server.Literal(s.id)+")", fmt.Sprintf(
+					`SELECT set_config('maintenance_work_mem', greatest(pg_size_bytes(current_setting('maintenance_work_mem')) / 1024, %d)::text, true)`,
+					buildMemory)); err != nil {
+					return err
+				}
+				if err := s.run(ctx, conn); err != nil {
+					return err
+				}
+				return server.Exec(ctx, conn, "COMMIT")
+			})
+		})
+	}
+	return group.Wait()
+}
+
+func builders() int { return min(max(runtime.NumCPU(), minBuilders), maxBuilders) }
+
+// waves puts each index in a wave after those that it needs. A constraint locks
+// its table against other builds, so constraints have waves of their own.
+func (r *Restorer) waves() map[int]int {
+	wave, late := map[int]int{}, map[int]bool{}
+	for _, o := range r.Schema.Objects {
+		if late[o.ID] = o.Late; !o.Late || (o.Kind != "CONSTRAINT" && o.Kind != "INDEX") {
+			continue
+		}
+		n, ready := 0, true
+		for _, id := range o.Needs {
+			if before, ok := wave[id]; ok {
+				n = max(n, before/2+1)
+			} else if late[id] {
+				ready = false
+			}
+		}
+		if shares := o.Kind == "INDEX" && !strings.Contains(o.Define, "\nALTER TABLE "); ready && shares {
+			wave[o.ID] = 2*n + 1
+		} else if ready {
+			wave[o.ID] = 2 * n
+		}
+	}
+	return wave
+}
+
+// Indexes builds keys and indexes, in parallel. Each table must be consistent in itself.
+func (r *Restorer) Indexes(ctx context.Context) error {
+	wave, steps := r.waves(), map[int][]step{}
+	for _, o := range r.Schema.Objects {
+		if n, ok := wave[o.ID]; ok {
+			steps[n] = append(steps[n], r.objectStep(o))
+		}
+	}
+	for _, n := range slices.Sorted(maps.Keys(steps)) {
+		if err := r.runSteps(ctx, steps[n], builders()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Complete analyzes the tables and makes all that is left, such as foreign keys
+// and triggers. The tables must be consistent with each other.
+func (r *Restorer) Complete(ctx context.Context) error {
+	var analyses, rest, last []step
+	roots := map[schema.Name]bool{}
+	for _, t := range r.Schema.Tables {
+		// Analyzing a partitioned table covers its partitions.
+		if root := t.Lineage()[len(t.Ancestors)]; !roots[root] {
+			roots[root], analyses = true, append(analyses, r.maintain("ANALYZE", root))
+		}
+	}
+	if err := r.runSteps(ctx, analyses, builders()); err != nil {
+		return err
+	}
+	wave := r.waves()
+	for _, o := range r.Schema.Objects {
+		if _, built := wave[o.ID]; built || !o.Late {
+			continue
+		}
+		if o.Kind == "DEFAULT ACL" { // which must not shape the rights on the others
+			last = append(last, r.objectStep(o))
+		} else {
+			rest = append(rest, r.objectStep(o))
+		}
+	}
+	if err := r.runSteps(ctx, append(rest, last...), 1); err != nil {
+		return err
+	}
+	return r.refresh(ctx)
+}
+
+// refresh fills the materialized views. One whose query fails here, perhaps for
+// want of a foreign server, stays unreadable rather than hold up the replica.
+func (r *Restorer) refresh(ctx context.Context) error {
+	for _, o := range r.Schema.Objects {
+		if o.Kind != "MATERIALIZED VIEW" || !slices.Contains(r.Schema.Populated, o.OID) {
+			continue
+		}
+		name := schema.Name{Schema: o.Namespace, Table: o.Name}
+		err := r.runSteps(ctx, []step{r.maintain("REFRESH MATERIALIZED VIEW", name)}, 1)
+		// The classes of a conflict, a lack of resources and a shutdown, which pass.
+		if code := server.Code(err); err != nil && (code == "" || slices.Contains([]string{"40", "53", "57"}, code[:2])) {
+			return err
+		} else if err != nil {
+			r.Logger.Warn("a materialized view is left unpopulated", "view", name.String(), "error", err)
+		}
+	}
+	return nil
+}

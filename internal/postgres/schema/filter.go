@@ -1,0 +1,51 @@
+package schema
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Filter chooses the tables to replicate. A pattern is schema.table, or a table
+// in any schema, with the wildcards * ? and [a-z]. One that matches a
+// partitioned table matches its partitions.
+type Filter struct{ Include, Exclude []string }
+
+// Validate checks the patterns.
+func (f Filter) Validate() error {
+	for _, pattern := range slices.Concat(f.Include, f.Exclude) {
+		if _, err := path.Match(pattern, ""); err != nil || pattern == "" {
+			return fmt.Errorf("the table pattern %q is not valid: write it like public.orders or audit.*", pattern)
+		}
+	}
+	return nil
+}
+
+// Allows reports whether a table is chosen, given its name and its ancestors'.
+func (f Filter) Allows(names ...Name) bool {
+	matches := func(pattern string) bool { return Matches(pattern, names...) }
+	return (len(f.Include) == 0 || slices.ContainsFunc(f.Include, matches)) && !slices.ContainsFunc(f.Exclude, matches)
+}
+
+// Lineage returns the names by which a pattern can match the table.
+func (t *Table) Lineage() []Name { return append([]Name{t.Name}, t.Ancestors...) }
+
+// Replicated returns the tables whose rows reach a standby.
+func (f Filter) Replicated(tables []*Table) []*Table {
+	return slices.DeleteFunc(slices.Clone(tables), func(t *Table) bool { return t.Unlogged || !f.Allows(t.Lineage()...) })
+}
+
+// Matches reports whether a pattern matches any of the names.
+func Matches(pattern string, names ...Name) bool {
+	// To path.Match a slash is special, and in a name it is not.
+	plain := strings.NewReplacer("/", "\x00").Replace
+	return slices.ContainsFunc(names, func(name Name) bool {
+		text := name.Table
+		if strings.Contains(pattern, ".") {
+			text = name.Schema + "." + text
+		}
+		ok, _ := path.Match(plain(pattern), plain(text)) // Validate has seen the pattern
+		return ok
+	})
+}

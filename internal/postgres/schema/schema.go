@@ -1,0 +1,140 @@
+package schema
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/replagent/replagent/internal/postgres/server"
+)
+
+// Schema is all that a standby needs to become an empty copy of the primary.
+type Schema struct {
+	// Objects come in an order in which they can be made.
+	Objects []*Object
+	// Tables are those whose rows are replicated.
+	Tables []*Table
+	// Published has, for each of Tables, an id that changes if it ever leaves the publication.
+	Published []uint32
+	// Sequences are quoted and qualified.
+	Sequences []string
+	// Roles are those that the objects mention.
+	Roles []string
+	// Populated lists the OIDs of the materialized views that hold rows.
+	Populated []uint32
+	// SearchPath is what the application's functions expect.
+	SearchPath string
+	// Identities has, for each of Tables, the replica identity that the agent replaced, or "".
+	Identities []string
+	// LargeObjects is set if the database has any and the user did not leave them out.
+	LargeObjects bool
+}
+
+// The search_path of a new session, less what its own role would add.
+const searchPathQuery = `
+	SELECT coalesce((SELECT substr(setting, length('search_path=') + 1) FROM pg_db_role_setting, unnest(setconfig) setting
+	  WHERE setrole = 0 AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+	    AND setting LIKE 'search\_path=%' ORDER BY setdatabase DESC LIMIT 1), '"$user", public')`
+
+// The roles that this database refers to. The first superuser is never recorded as one.
+const rolesQuery = `
+	SELECT rolname FROM pg_roles WHERE rolname !~ '^pg_' AND (oid = 10 OR oid IN (
+	  SELECT refobjid FROM pg_shdepend WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database())))
+	ORDER BY 1`
+
+const publishedQuery = `
+	SELECT coalesce(r.oid, 0) FROM unnest($1::oid[]) WITH ORDINALITY t (oid, n)
+	LEFT JOIN (pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid AND p.pubname = '` + server.Name + `'
+	           AND r.prqual IS NULL AND r.prattrs IS NULL) ON r.prrelid = t.oid
+	ORDER BY t.n`
+
+// dumpLockWait bounds how long pg_dump, holding some tables, waits for another.
+const dumpLockWait = "1s"
+
+// Read describes the primary's database as the session's transaction, which
+// must be repeatable-read, sees it.
+func Read(ctx context.Context, db *server.DB, conn *pgx.Conn, filter Filter) (*Schema, error) {
+	var (
+		s        Schema
+		snapshot string
+		archive  bytes.Buffer
+	)
+	if err := conn.QueryRow(ctx, searchPathQuery+`, pg_export_snapshot()`).Scan(&s.SearchPath, &snapshot); err != nil {
+		return nil, err
+	}
+	err := db.Dump(ctx, &archive, "--format=custom", "--schema-only", "--no-publications", "--no-subscriptions",
+		"--snapshot="+snapshot, "--lock-wait-timeout="+dumpLockWait)
+	if err != nil {
+		return nil, err
+	}
+	if s.Objects, err = parseArchive(archive.Bytes()); err != nil {
+		return nil, err
+	}
+	tables, err := ReadTables(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	s.Tables = filter.Replicated(tables)
+	if err := s.complete(ctx, conn, tables, filter); err != nil {
+		return nil, fmt.Errorf("read the catalog: %w", err)
+	}
+	return &s, nil
+}
+
+func (s *Schema) complete(ctx context.Context, conn *pgx.Conn, tables []*Table, filter Filter) (err error) {
+	if err := s.prune(ctx, conn, tables, filter); err != nil {
+		return err
+	}
+	if err := s.assign(ctx, conn); err != nil {
+		return err
+	}
+	if s.Published, err = Published(ctx, conn, s.Tables); err != nil {
+		return err
+	}
+	if s.Populated, err = server.Column[uint32](ctx, conn, `SELECT oid FROM pg_class WHERE relkind = 'm' AND relispopulated`); err != nil {
+		return err
+	}
+	for _, o := range s.Objects {
+		if o.Kind == "SEQUENCE" {
+			s.Sequences = append(s.Sequences, server.Ident(o.Namespace, o.Name))
+		}
+	}
+	roles, err := server.Column[string](ctx, conn, rolesQuery)
+	s.Roles = slices.DeleteFunc(roles, func(role string) bool { return !s.mentions(role) })
+	return err
+}
+
+// Published returns the id of each table's entry in the agent's publication,
+// or 0 if it has none that covers all its rows and columns.
+func Published(ctx context.Context, conn *pgx.Conn, tables []*Table) ([]uint32, error) {
+	oids := make([]uint32, len(tables))
+	for i, t := range tables {
+		oids[i] = t.OID
+	}
+	return server.Column[uint32](ctx, conn, publishedQuery, oids)
+}
+
+func (s *Schema) mentions(role string) bool {
+	quoted := strings.ReplaceAll(role, `"`, `""`)
+	return slices.ContainsFunc(s.Objects, func(o *Object) bool {
+		switch o.Kind {
+		case "ACL", "DEFAULT ACL", "POLICY", "USER MAPPING":
+			return o.Owner == role || strings.Contains(o.Define, quoted)
+		}
+		return o.Owner == role
+	})
+}
+
+// Extensions returns the names of the extensions in use.
+func (s *Schema) Extensions() (names []string) {
+	for _, o := range s.Objects {
+		if o.Kind == "EXTENSION" {
+			names = append(names, o.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,157 @@
+package schema
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/replagent/replagent/internal/postgres/change"
+	"github.com/replagent/replagent/internal/postgres/server"
+)
+
+// Name is the schema and name of a table.
+type Name struct{ Schema, Table string }
+
+// String returns the name for an operator.
+func (n Name) String() string { return strings.ToValidUTF8(n.Schema+"."+n.Table, "?") }
+
+// SQL returns the name for a statement.
+func (n Name) SQL() string { return server.Ident(n.Schema, n.Table) }
+
+// NameOf returns the name of a relation of the stream.
+func NameOf(r *change.Relation) Name { return Name{r.Schema, r.Name} }
+
+// Table is a table that holds rows of its own: an ordinary one or a partition.
+type Table struct {
+	Name
+	OID uint32
+	// Ancestors are the partitioned tables that it is part of.
+	Ancestors []Name
+	Owner     uint32
+	Unlogged  bool
+	// File changes when the table is rewritten or truncated.
+	File uint32
+	// Columns leaves out those that are generated, which Generated names.
+	Columns   []Column
+	Generated []string
+	// Virtual is set if a generated column is not stored.
+	Virtual bool
+
+	// Key is unique and never NULL at every commit. It may be empty.
+	Key []KeyColumn
+	// Deferred is set if rows may share a Key within a transaction.
+	Deferred bool
+	// Order is the schema of the operators that compare keys in the order of
+	// their index, or empty if a plain ORDER BY would not follow it.
+	Order string
+	// Identity is the table's replica identity, as ALTER TABLE spells it.
+	Identity string
+	// Identified is set if Identity lets a standby find a changed row.
+	Identified bool
+	// Contended lists the Columns, outside Key, that a plain UPDATE of many rows
+	// may not be able to change: another row may still hold the new value.
+	Contended []int
+	// Probe is a column that narrows the search for a row with no key, or -1.
+	Probe int
+
+	// Code is set if writing a row evaluates something that the owner wrote.
+	Code bool
+	// Mute and Unmute, around a write by the owner, hold off the triggers, rules
+	// and policies that would act on it even in a replica's session.
+	Mute, Unmute string
+}
+
+// Column is a column that the primary sends.
+type Column struct {
+	Name     string
+	Number   int16
+	TypeOID  uint32
+	Modifier int32
+	// Type is qualified and has no modifier. Base is Type without its domains.
+	Type, Base string
+	// Binary is set if every server reads the binary form of Base alike, and
+	// runs no code of a user's to do so.
+	Binary bool
+	// Inert is set if reading a value of Base runs no code of a user's.
+	Inert bool
+	// Carrier is a string type from which no user has defined a cast to Base.
+	Carrier string
+	// Always is set for GENERATED ALWAYS AS IDENTITY, which UPDATE cannot set.
+	Always bool
+	// Version changes when the column is altered, even to what it was.
+	Version Version
+}
+
+// Version tells one state of a column's catalog entry from the next.
+type Version struct {
+	XID, Default uint32
+	// Missing is set while old rows take the column's value from the catalog.
+	Missing bool
+}
+
+// KeyColumn is one column of a key.
+type KeyColumn struct {
+	// Column is an index into Table.Columns.
+	Column int
+	// Equal is the index's own equality operator, and Collate its COLLATE clause.
+	Equal, Collate string
+}
+
+// Parse returns SQL that turns text into a value of the column.
+func (c Column) Parse(text string) string { return text + "::" + c.Carrier + "::" + c.Type }
+
+// Stored returns SQL for the column of the table called t, without its domains.
+func (c Column) Stored() string {
+	if c.Base == c.Type {
+		return "t." + server.Ident(c.Name)
+	}
+	return "t." + server.Ident(c.Name) + "::" + c.Base
+}
+
+// Each joins what fn returns for every column.
+func (t *Table) Each(fn func(i int, c Column) string) string {
+	parts := make([]string, len(t.Columns))
+	for i, c := range t.Columns {
+		parts[i] = fn(i, c)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Target returns the table and its columns as INSERT and COPY take them.
+func (t *Table) Target() string {
+	if len(t.Columns) == 0 {
+		return t.SQL()
+	}
+	return t.SQL() + " (" + t.Each(func(_ int, c Column) string { return server.Ident(c.Name) }) + ")"
+}
+
+// KeyIs returns the condition that the table called t has the key whose
+// columns are given as text by the SQL that fn returns.
+func (t *Table) KeyIs(fn func(i int, k KeyColumn) string) string {
+	terms := make([]string, len(t.Key))
+	for i, k := range t.Key {
+		c := t.Columns[k.Column]
+		terms[i] = fmt.Sprintf("%s %s %s::%s::%s%s", c.Stored(), k.Equal, fn(i, k), c.Carrier, c.Base, k.Collate)
+	}
+	return strings.Join(terms, " AND ")
+}
+
+// Rereadable reports whether the primary can look rows up by a key from the stream.
+func (t *Table) Rereadable() bool {
+	for _, k := range t.Key {
+		if !t.Columns[k.Column].Inert {
+			return false
+		}
+	}
+	return len(t.Key) > 0
+}
+
+// KeyIn returns the condition that the table called t has one of many keys,
+// whose i-th columns are the text array that fn(i) gives.
+func (t *Table) KeyIn(fn func(i int) string) string {
+	arrays := make([]string, len(t.Key))
+	for i := range t.Key {
+		arrays[i] = fmt.Sprintf("pg_catalog.unnest(%s) AS k%d", fn(i), i)
+	}
+	return fmt.Sprintf("EXISTS (SELECT FROM (SELECT %s) u WHERE %s)", strings.Join(arrays, ", "),
+		t.KeyIs(func(i int, _ KeyColumn) string { return fmt.Sprintf("u.k%d", i) }))
+}

@@ -1,0 +1,71 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// The SQLSTATEs that callers act on.
+const (
+	LockNotAvailable = "55P03"
+	UndefinedTable   = "42P01"
+)
+
+// Ident quotes the parts of a name.
+func Ident(parts ...string) string { return pgx.Identifier(parts).Sanitize() }
+
+// Literal quotes text for a session with standard_conforming_strings on.
+func Literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+// Exec runs statements without parameters in one round trip.
+func Exec(ctx context.Context, conn *pgx.Conn, statements ...string) error {
+	return conn.PgConn().Exec(ctx, strings.Join(statements, ";\n")).Close()
+}
+
+// Column returns the single column of a query.
+func Column[T any](ctx context.Context, conn *pgx.Conn, query string, args ...any) ([]T, error) {
+	rows, _ := conn.Query(ctx, query, args...) // the rows carry the error
+	return pgx.CollectRows(rows, pgx.RowTo[T])
+}
+
+// Rows returns the rows of a query as structs whose fields follow its columns.
+func Rows[T any](ctx context.Context, conn *pgx.Conn, query string, args ...any) ([]T, error) {
+	rows, _ := conn.Query(ctx, query, args...) // the rows carry the error
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[T])
+}
+
+// ExecEach runs each statement that a query returns, in a transaction of its own.
+func ExecEach(ctx context.Context, conn *pgx.Conn, query string, args ...any) error {
+	statements, err := Column[string](ctx, conn, query, args...)
+	if err != nil {
+		return err
+	}
+	for _, statement := range statements {
+		if err := Exec(ctx, conn, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Code returns the SQLSTATE of an error, or "" if the server did not send it.
+func Code(err error) string {
+	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return failure.Code
+	}
+	return ""
+}
+
+// Unreachable reports whether an error in connecting may pass by itself, as
+// when the server is down, starting or full, rather than refusing this agent.
+func Unreachable(err error) bool {
+	if _, ok := errors.AsType[*pgconn.ConnectError](err); !ok {
+		return false
+	}
+	code := Code(err)
+	return code == "" || strings.HasPrefix(code, "57") || strings.HasPrefix(code, "53")
+}

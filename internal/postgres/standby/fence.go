@@ -1,0 +1,81 @@
+package standby
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/replagent/replagent/internal/postgres/schema"
+	"github.com/replagent/replagent/internal/postgres/server"
+)
+
+// A read-only default yields to BEGIN READ WRITE, which some drivers send
+// unasked, so each table also gets a trigger. It does not fire in the agent's
+// sessions, and lets a superuser by who has turned the default off on purpose.
+const refuseFunction = `
+	CREATE FUNCTION ` + server.Name + `.refuse() RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+	BEGIN
+	  IF current_setting('is_superuser')::bool AND NOT current_setting('default_transaction_read_only')::bool THEN
+	    RETURN NULL;
+	  END IF;
+	  RAISE read_only_sql_transaction USING MESSAGE = format('cannot execute %s on a read-only replica', TG_OP),
+	    HINT = 'Write to the primary. This database is a standby of replagent.';
+	END $$`
+
+// The trigger is marked internal, as those of foreign keys are, so that a dump
+// of the standby equals one of the primary. Only a superuser can do that.
+const guardQuery = `
+	SELECT format($$CREATE TRIGGER replagent_read_only BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
+	    EXECUTE FUNCTION ` + server.Name + `.refuse();
+	  UPDATE pg_trigger SET tgisinternal = true WHERE (tgrelid, tgname) = (%s, 'replagent_read_only')$$, c.oid::regclass, c.oid)
+	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+	WHERE current_setting('is_superuser')::bool AND c.relkind IN ('r', 'p') AND ` + schema.UserRelation + `
+	  AND NOT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (c.oid, 'replagent_read_only'))`
+
+// fence makes new sessions read-only, and ends those that began before.
+func (t *Target) fence(ctx context.Context, conn *pgx.Conn) error {
+	var fenced bool
+	if err := conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_db_role_setting s JOIN pg_database d ON d.oid = s.setdatabase
+		WHERE d.datname = current_database() AND s.setrole = 0 AND 'default_transaction_read_only=on' = ANY (s.setconfig))`).Scan(&fenced); err != nil || fenced {
+		return err
+	}
+	if err := server.Exec(ctx, conn, "ALTER DATABASE "+server.Ident(t.db.Database())+" SET default_transaction_read_only = on"); err != nil {
+		return err
+	}
+	others, err := server.Column[int](ctx, conn, `SELECT pid FROM pg_stat_activity WHERE datname = current_database()
+		AND usesysid IS NOT NULL AND application_name <> current_setting('application_name')`)
+	for _, pid := range others {
+		if _, err := conn.Exec(ctx, `SELECT pg_terminate_backend($1)`, pid); err != nil {
+			t.opts.Logger.Warn("a session from before the database became a standby can still write to it: end it", "pid", pid, "error", err)
+		} else {
+			t.opts.Logger.Info("ended a session that could still write", "pid", pid)
+		}
+	}
+	return err
+}
+
+// Detach removes the agent's schema, and leaves the database writable. It does
+// nothing to a database that is not a standby.
+func Detach(ctx context.Context, conn *pgx.Conn, database string) error {
+	s, err := readState(ctx, conn)
+	if s == nil {
+		return err
+	}
+	tables, err := schema.ReadTables(ctx, conn)
+	if err != nil {
+		return err
+	}
+	for _, t := range tables {
+		before, err := server.Column[string](ctx, conn, `SELECT replaced_identity FROM `+tableTable+`
+			WHERE (schema_name, table_name) = ($1, $2) AND replaced_identity <> ''`, t.Schema, t.Name.Table)
+		if err == nil && len(before) > 0 {
+			err = server.Exec(ctx, conn, t.RestoreIdentity(before[0]))
+		}
+		if err != nil {
+			return fmt.Errorf("restore the replica identity of %s: %w", t.Name, err)
+		}
+	}
+	return server.Exec(ctx, conn, "DROP SCHEMA "+server.Name+" CASCADE",
+		"ALTER DATABASE "+server.Ident(database)+" RESET default_transaction_read_only")
+}

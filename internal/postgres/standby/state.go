@@ -1,0 +1,161 @@
+package standby
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/replagent/replagent/copy"
+	"github.com/replagent/replagent/internal/postgres/codec"
+	"github.com/replagent/replagent/internal/postgres/owner"
+	"github.com/replagent/replagent/internal/postgres/restore"
+	"github.com/replagent/replagent/internal/postgres/server"
+	"github.com/replagent/replagent/replication/stream"
+)
+
+// The agent's tables, beside restore.StepTable.
+const (
+	stateTable  = server.Name + ".state"
+	planTable   = server.Name + ".plan"
+	partTable   = server.Name + ".part"
+	schemaTable = server.Name + ".schema_chunk"
+	tableTable  = server.Name + ".copied_table"
+	copyTables  = planTable + ", " + partTable + ", " + schemaTable + ", " + restore.StepTable
+)
+
+// Default privileges of the agent's role must not open the schema to others.
+const install = `
+	CREATE SCHEMA ` + server.Name + `;
+	COMMENT ON SCHEMA ` + server.Name + ` IS 'The state of this replica. Remove it with: replagent detach';
+	DO $$ DECLARE grantee text; BEGIN
+	  FOR grantee IN SELECT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+	    FROM pg_namespace n, aclexplode(n.nspacl) a WHERE n.nspname = '` + server.Name + `' AND a.grantee <> n.nspowner LOOP
+	    EXECUTE 'REVOKE ALL ON SCHEMA ` + server.Name + ` FROM ' || grantee;
+	  END LOOP;
+	END $$;
+	CREATE TABLE ` + stateTable + ` (format int PRIMARY KEY, copying bool NOT NULL, cluster text NOT NULL, epoch int8 NOT NULL,
+	  journal_offset int8 NOT NULL, hash int8 NOT NULL, search_path text NOT NULL, thorough bool NOT NULL, stopped text NOT NULL);
+	CREATE TABLE ` + planTable + ` (id text PRIMARY KEY, plan bytea NOT NULL);
+	CREATE TABLE ` + partTable + ` (part int PRIMARY KEY, mark bytea, bytes int8 NOT NULL, done bool NOT NULL);
+	CREATE TABLE ` + schemaTable + ` (start int8 PRIMARY KEY, data bytea NOT NULL);
+	CREATE TABLE ` + restore.StepTable + ` (id text PRIMARY KEY);
+	CREATE TABLE ` + tableTable + ` (schema_name text, table_name text, replaced_identity text NOT NULL, PRIMARY KEY (schema_name, table_name));
+	` + refuseFunction + ";" + owner.Install
+
+// durably ends a transaction that must outlast a crash. Others need not wait for the disk.
+const durably = "SET LOCAL synchronous_commit = local; COMMIT"
+
+// state is the one row of stateTable.
+type state struct {
+	// copying is set until a copy is finished. Meanwhile position is how far its replay has come.
+	copying    bool
+	position   stream.Position
+	searchPath string
+	// thorough is set if all that the database held before the copy was set aside.
+	thorough bool
+	// stopped is why the changes after position could not be applied, if they could not.
+	stopped string
+}
+
+// ErrForeignSchema means that the user has a schema with the agent's name.
+var ErrForeignSchema = errors.New("the schema " + server.Name + " was not made by the agent: rename or drop it")
+
+// readState returns nil if the agent has put nothing in the database.
+func readState(ctx context.Context, conn *pgx.Conn) (*state, error) {
+	// Whoever owns the schema can have the agent run anything.
+	ours, err := server.Column[bool](ctx, conn, `
+		SELECT (r.rolsuper OR r.rolname = current_user OR r.oid = (SELECT datdba FROM pg_database WHERE datname = current_database()))
+		  AND EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'state')
+		FROM pg_namespace n JOIN pg_roles r ON r.oid = n.nspowner WHERE n.nspname = $1`, server.Name)
+	if err != nil || len(ours) == 0 {
+		return nil, err
+	}
+	if !ours[0] {
+		return nil, ErrForeignSchema
+	}
+	var format int
+	if err := conn.QueryRow(ctx, `SELECT coalesce(max(format), 0) FROM `+stateTable).Scan(&format); err != nil {
+		return nil, fmt.Errorf("read %s: %w", stateTable, err)
+	}
+	if err := codec.CheckFormat("the table "+stateTable, format); err != nil {
+		return nil, err
+	}
+	var (
+		s                   state
+		epoch, offset, hash int64
+	)
+	if err := conn.QueryRow(ctx, `SELECT copying, cluster, epoch, journal_offset, hash, search_path, thorough, stopped FROM `+stateTable).
+		Scan(&s.copying, &s.position.Cluster, &epoch, &offset, &hash, &s.searchPath, &s.thorough, &s.stopped); err != nil {
+		return nil, fmt.Errorf("read %s: %w", stateTable, err)
+	}
+	s.position.Epoch, s.position.Offset, s.position.Hash = stream.Epoch(epoch), stream.Offset(offset), uint64(hash)
+	return &s, nil
+}
+
+// moveSQL records a position, provided that the table still has the one before.
+const moveSQL = `UPDATE ` + stateTable + ` SET epoch = p[1], journal_offset = p[2], hash = p[3], stopped = ''
+	FROM (SELECT $1::text[]::int8[]) given (p) WHERE (journal_offset, hash) = (p[4], p[5])`
+
+func moveValues(from, to stream.Position) []string {
+	var values []string
+	for _, n := range []uint64{uint64(to.Epoch), uint64(to.Offset), to.Hash, uint64(from.Offset), from.Hash} {
+		values = append(values, strconv.FormatInt(int64(n), 10))
+	}
+	return values
+}
+
+// storePlan records that the database is at the beginning of a copy.
+func storePlan(ctx context.Context, conn *pgx.Conn, plan copy.Plan, thorough bool) error {
+	encoded, err := json.Marshal(plan)
+	if err != nil {
+		return err
+	}
+	if err := server.Exec(ctx, conn, "TRUNCATE "+copyTables, "DELETE FROM "+stateTable); err != nil {
+		return err
+	}
+	at := plan.Start
+	if _, err := conn.Exec(ctx, `INSERT INTO `+stateTable+` VALUES ($1, true, $2, $3, $4, $5, '', $6, '')`,
+		codec.Format, at.Cluster, int64(at.Epoch), int64(at.Offset), int64(at.Hash), thorough); err != nil {
+		return err
+	}
+	_, err = conn.Exec(ctx, `INSERT INTO `+planTable+` VALUES ($1, $2)`, plan.ID, encoded)
+	return err
+}
+
+func storeProgress(ctx context.Context, conn *pgx.Conn, part int, p copy.Progress) error {
+	_, err := conn.Exec(ctx, `INSERT INTO `+partTable+` VALUES ($1, $2, $3, $4)
+		ON CONFLICT (part) DO UPDATE SET mark = excluded.mark, bytes = excluded.bytes, done = excluded.done`, part, p.Mark, p.Bytes, p.Done)
+	return err
+}
+
+func readCursor(ctx context.Context, conn *pgx.Conn) (copy.Cursor, error) {
+	var (
+		encoded []byte
+		plan    copy.Plan
+	)
+	if err := conn.QueryRow(ctx, `SELECT (SELECT plan FROM `+planTable+`)`).Scan(&encoded); err != nil {
+		return copy.Cursor{}, err
+	}
+	if json.Unmarshal(encoded, &plan) != nil {
+		return copy.Cursor{}, fmt.Errorf("the table %s %w", planTable, codec.ErrDamaged)
+	}
+	type row struct {
+		Part  int
+		Mark  []byte
+		Bytes int64
+		Done  bool
+	}
+	rows, err := server.Rows[row](ctx, conn, `SELECT part, mark, bytes, done FROM `+partTable)
+	cursor := copy.NewCursor(plan)
+	for _, r := range rows {
+		if r.Part < 0 || r.Part >= len(cursor.Parts) {
+			return copy.Cursor{}, fmt.Errorf("the table %s %w", partTable, codec.ErrDamaged)
+		}
+		cursor.Parts[r.Part] = copy.Progress{Mark: r.Mark, Bytes: r.Bytes, Done: r.Done}
+	}
+	return cursor, err
+}
