@@ -66,8 +66,20 @@ func (r *Restorer) Tables(ctx context.Context, thorough bool) error {
 				return err
 			}
 		}
-		return nil
+		return r.nameNotNulls(ctx, conn)
 	})
+}
+
+func (r *Restorer) nameNotNulls(ctx context.Context, conn *pgx.Conn) error {
+	for _, k := range r.Schema.NotNulls {
+		if err := server.ExecEach(ctx, conn, `
+			SELECT format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', conrelid::regclass, conname, $3::text)
+			FROM pg_constraint JOIN pg_attribute ON (attrelid, attnum) = (conrelid, conkey[1])
+			WHERE contype = 'n' AND conrelid = to_regclass($1) AND attname = $2 AND conname <> $3`, k.Table, k.Column, k.Name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // createRoles makes the missing roles, with no way to log in, and prepares to act for the owners.

@@ -24,6 +24,9 @@ type Schema struct {
 	Sequences []string
 	// Roles are those that the objects mention.
 	Roles []string
+	// NotNulls are the constraints whose names pg_dump leaves to the server, which
+	// picks another if a table made earlier has borrowed it, as LIKE does.
+	NotNulls []NotNull
 	// Populated lists the OIDs of the materialized views that hold rows.
 	Populated []uint32
 	// SearchPath is what the application's functions expect.
@@ -33,6 +36,17 @@ type Schema struct {
 	// LargeObjects is set if the database has any and the user did not leave them out.
 	LargeObjects bool
 }
+
+// NotNull is a NOT NULL constraint, which has a name from version 18 on. Table is quoted.
+type NotNull struct{ Table, Column, Name string }
+
+const notNullsQuery = `
+	SELECT k.conrelid::regclass::text, a.attname, k.conname
+	FROM pg_constraint k JOIN pg_attribute a ON (a.attrelid, a.attnum) = (k.conrelid, k.conkey[1])
+	WHERE k.contype = 'n' AND k.conrelid >= 16384 AND NOT EXISTS (SELECT FROM pg_inherits WHERE k.conrelid IN (inhrelid, inhparent))
+	  AND EXISTS (SELECT FROM pg_constraint twin WHERE (twin.conname, twin.connamespace) = (k.conname, k.connamespace) AND twin.oid <> k.oid)
+	  AND (SELECT relpersistence FROM pg_class WHERE oid = k.conrelid) <> 't'
+	ORDER BY k.oid`
 
 // The search_path of a new session, less what its own role would add.
 const searchPathQuery = `
@@ -96,6 +110,9 @@ func (s *Schema) complete(ctx context.Context, conn *pgx.Conn, tables []*Table, 
 		return err
 	}
 	if s.Populated, err = server.Column[uint32](ctx, conn, `SELECT oid FROM pg_class WHERE relkind = 'm' AND relispopulated`); err != nil {
+		return err
+	}
+	if s.NotNulls, err = server.Rows[NotNull](ctx, conn, notNullsQuery); err != nil {
 		return err
 	}
 	for _, o := range s.Objects {

@@ -68,7 +68,7 @@ func Detach(ctx context.Context, conn *pgx.Conn, database string) error {
 	}
 	for _, t := range tables {
 		before, err := server.Column[string](ctx, conn, `SELECT replaced_identity FROM `+tableTable+`
-			WHERE (schema_name, table_name) = ($1, $2) AND replaced_identity <> ''`, t.Schema, t.Name.Table)
+			WHERE (schema_name, table_name) = ($1, $2) AND replaced_identity <> ''`, t.Schema, t.Table)
 		if err == nil && len(before) > 0 {
 			err = server.Exec(ctx, conn, t.RestoreIdentity(before[0]))
 		}
