@@ -36,6 +36,9 @@ type follower struct {
 	// unshipped is set while the journal lacks some of what was read, and
 	// schema while that includes a change of the schema.
 	unshipped, schema bool
+	// unbroken is set while the gate has been held since a rehash, or a
+	// break in it is proved harmless.
+	unbroken bool
 
 	handoff handoff
 }
@@ -251,11 +254,13 @@ func (f *follower) mark(table *page.Table, gap bool) page.Mark {
 
 // close closes the database in the way that suits why the loop ended.
 func (f *follower) close(ctx context.Context, cause error) error {
+	cause = errors.Join(cause, f.db.Disturbance())
+	stale := errors.Is(cause, live.ErrOverwritten) && f.logIsStale(context.WithoutCancel(ctx))
 	err := f.gate.Release()
 	switch {
 	case errors.Is(cause, live.ErrReplaced):
 		return errors.Join(err, f.db.Retire(f.logger))
-	case errors.Is(cause, live.ErrOverwritten) && f.logIsStale(context.WithoutCancel(ctx)):
+	case stale:
 		return errors.Join(err, f.db.DropLog(f.logger))
 	case errors.Is(cause, live.ErrOverwritten):
 		return errors.Join(err, f.db.Abandon())

@@ -14,7 +14,7 @@ const (
 	checkpointWait = 10 * time.Millisecond
 	// After this many checkpoints that could have let the WAL start again but
 	// for the guard, the guard is dropped for at most slipTime.
-	missedHandoffs = 8
+	missedHandoffs = 3
 	slipTime       = 2 * time.Millisecond
 	// softCap is how much of the WAL may wait for the application's checkpoint
 	// before the agent runs one.
@@ -87,7 +87,10 @@ func (f *follower) park() error {
 // meanwhile is still in the file, past the new log's end. If the commits found
 // there and in the new log are as many as the index counts, none was missed;
 // otherwise the error leads to a rehash.
-func (f *follower) slip(ctx context.Context) error {
+func (f *follower) slip(ctx context.Context) (err error) {
+	f.unbroken = false
+	f.db.Forget()
+	defer func() { f.unbroken = err == nil }()
 	if err := f.gate.Release(); err != nil {
 		return err
 	}
@@ -96,7 +99,6 @@ func (f *follower) slip(ctx context.Context) error {
 			break
 		}
 	}
-	f.db.Forget()
 	index, err := f.guard(ctx)
 	if err != nil || index.Salts == f.read.Salts {
 		return err

@@ -28,6 +28,7 @@ func (f *follower) mend(ctx context.Context, cause error) error {
 // one transaction. Checkpoints are held off meanwhile, so the file and the log
 // make one exact state; commits go on.
 func (f *follower) rehash(ctx context.Context) error {
+	f.unbroken = false
 	index, err := f.freeze(ctx)
 	if err != nil {
 		return err
@@ -48,6 +49,7 @@ func (f *follower) rehash(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	f.unbroken = true
 	_, err = f.guard(ctx)
 	return err
 }
@@ -127,19 +129,22 @@ func (f *follower) undisturbed(ctx context.Context, outcome error) error {
 // needs the log, so neither counts.
 func (f *follower) logIsStale(ctx context.Context) bool {
 	index, err := wal.ReadIndex(f.db.SHM)
-	if err != nil || f.view == nil || index.Pages == 0 || !f.log.Holds(index.Head) {
+	if err != nil || index.Frame == 0 || !f.log.Holds(index.Head) {
 		return false
 	}
 	if alone, _ := f.db.Alone(); !alone {
 		return false
 	}
+	if f.db.Rewritten() {
+		return true
+	}
+	// Only hashes that have every commit of earlier logs can judge the file.
+	if !f.unbroken || f.ship() != nil {
+		return false
+	}
 	image, err := f.db.Image(index.Head, f.work)
 	if err != nil {
 		return errors.Is(err, page.ErrNotDatabase)
-	}
-	// Commits in an earlier log may not have reached the hashes yet.
-	if index.Salts != f.read.Salts && f.read.Frame != 0 || f.ship() != nil {
-		return false
 	}
 	err = image.Each(ctx, f.work, func(n page.Number, data []byte) error {
 		if image.Frames.Get(n) == 0 && f.view.table.Hash(n, data) != f.view.table.Get(n) {

@@ -11,7 +11,6 @@ import (
 	"github.com/replagent/replagent/internal/sqlite/page"
 	"github.com/replagent/replagent/internal/sqlite/sys"
 	"github.com/replagent/replagent/internal/sqlite/undo"
-	"github.com/replagent/replagent/internal/sqlite/wal"
 	"github.com/replagent/replagent/watchdog"
 )
 
@@ -197,10 +196,7 @@ func (r *replica) close(cause error, logger *slog.Logger) error {
 	if r.writing {
 		_ = r.rollback() // SQLite may have done so already, and closing does anyway
 	}
-	if index, err := wal.ReadIndex(r.db.SHM); err == nil {
-		cause = errors.Join(cause, r.db.Check(index))
-	}
-	switch {
+	switch cause = errors.Join(cause, r.db.Disturbance()); {
 	case errors.Is(cause, live.ErrReplaced):
 		return r.db.Retire(logger)
 	case errors.Is(cause, live.ErrOverwritten), errors.Is(cause, page.ErrNotDatabase):

@@ -70,12 +70,13 @@ func (s *Source) Close() error { return nil }
 
 // Capture implements replication.Source.
 func (s *Source) Capture(ctx context.Context, journal stream.Writer, started func(), work *watchdog.Work) error {
-	for disturbed := false; ; disturbed = true {
-		if err := awaitStill(ctx, s.opts.Path, disturbed, work); err != nil {
+	for overwritten := false; ; {
+		if err := awaitStill(ctx, s.opts.Path, overwritten, work); err != nil {
 			return err
 		}
 		err := s.captureFile(ctx, journal, started, work)
-		if !errors.Is(err, live.ErrReplaced) && !errors.Is(err, live.ErrOverwritten) {
+		overwritten = errors.Is(err, live.ErrOverwritten)
+		if ctx.Err() != nil || !overwritten && !errors.Is(err, live.ErrReplaced) {
 			return err
 		}
 		s.opts.Logger.Warn("the database file changed: following it as it is now", "cause", err)

@@ -28,7 +28,7 @@ type staging struct {
 }
 
 // stagingPath is beside the database, so that a rename can put it in place.
-func stagingPath(database string) string { return live.RealPath(database) + ".staging" }
+func stagingPath(database string) string { return live.RealPath(database) + ".replagent-staging" }
 
 // openStaging opens or creates the file, and hashes what it holds.
 func openStaging(ctx context.Context, database string, l layout, work *watchdog.Work) (*staging, error) {

@@ -82,7 +82,13 @@ func cloneDatabase(ctx context.Context, opts live.Options, to *os.File, work *wa
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, db.Abandon()) }()
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, db.Abandon())
+		} else {
+			err = db.Close()
+		}
+	}()
 	if err := lockWrites(ctx, db, work); err != nil {
 		return 0, err
 	}

@@ -60,7 +60,7 @@ func (v *view) held(basis page.Basis, n, limit page.Number) page.Number {
 		if more == 0 {
 			break
 		}
-		count += more
+		count += min(more, limit)
 	}
 	return min(count, limit)
 }

@@ -91,7 +91,7 @@ func createBeside(path string, database fs.FileInfo) error {
 	if err := errors.Join(Conform(temp, database), temp.Close()); err != nil {
 		return err
 	}
-	if err := os.Link(temp.Name(), path); !errors.Is(err, fs.ErrExist) {
+	if err := sys.RenameNew(temp.Name(), path); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil

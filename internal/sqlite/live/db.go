@@ -131,7 +131,7 @@ func (db *DB) touch() error {
 }
 
 func openFile(path string) (*os.File, fs.FileInfo, error) {
-	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	file, err := os.OpenFile(path, os.O_RDWR|sys.NoFollow, 0)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/replagent/replagent/internal/sqlite/page"
 	"github.com/replagent/replagent/internal/sqlite/sys"
 	"github.com/replagent/replagent/internal/sqlite/wal"
 )
@@ -22,8 +23,9 @@ var (
 
 // observation is the database file as it was just after index was read.
 type observation struct {
-	index wal.Index
-	info  fs.FileInfo
+	index  wal.Index
+	info   fs.FileInfo
+	header [page.HeaderSize]byte
 }
 
 // Check looks for changes that went around SQLite. If it finds none, all that
@@ -51,7 +53,30 @@ func (db *DB) Check(index wal.Index) error {
 			return fmt.Errorf("%s %w", db.path, ErrOverwritten)
 		}
 	}
-	db.last = observation{index: index, info: info}
+	db.last = observation{index: index, info: info, header: db.fileHeader()}
+	return nil
+}
+
+// Rewritten reports, after [ErrOverwritten], whether the file's own header has
+// changed, which shows that it was not merely touched.
+func (db *DB) Rewritten() bool { return db.last.info != nil && db.fileHeader() != db.last.header }
+
+// fileHeader returns the start of the file itself, and zeros for what can't be read.
+func (db *DB) fileHeader() (header [page.HeaderSize]byte) {
+	_, _ = db.File.ReadAt(header[:], 0)
+	return header
+}
+
+// Disturbance is a last Check before closing. It returns what Check would, if
+// that is a change that went around SQLite.
+func (db *DB) Disturbance() error {
+	index, err := wal.ReadIndex(db.SHM)
+	if err != nil {
+		index = db.last.index
+	}
+	if err := db.Check(index); errors.Is(err, ErrReplaced) || errors.Is(err, ErrOverwritten) {
+		return err
+	}
 	return nil
 }
 

@@ -108,9 +108,8 @@ func (c *Chain) Begin(state page.State, reason string, now time.Time) error {
 	var number uint64
 	if len(c.files) > 0 {
 		last := c.files[len(c.files)-1]
-		if last.State == state && c.file != nil {
-			c.owed = true // an attempt that failed began it
-			return nil
+		if c.owed && last.State == state {
+			return nil // an attempt that failed began it
 		}
 		number, _ = strconv.ParseUint(strings.TrimSuffix(filepath.Base(last.Path), suffix), 10, 64)
 	}
