@@ -26,7 +26,7 @@ func (t *Target) asideReason() (string, error) {
 			return "", errors.Join(fmt.Errorf("%w: another process put data in %s during the copy: move it away, or start with --overwrite",
 				replication.ErrFatal, t.opts.Path), t.update(func(r *record) { r.Copy = nil }))
 		}
-	case copy.ReasonBehind, copy.ReasonDiverged:
+	case copy.ReasonBehind, copy.ReasonDiverged, copy.ReasonRepair:
 	}
 	return "it held data that the primary may not have", nil
 }

@@ -1,16 +1,23 @@
 package sqlite_test
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"errors"
 	"log/slog"
+	"os"
 	"path/filepath"
+	"sync"
 	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/replagent/replagent/internal/enginetest"
 	"github.com/replagent/replagent/internal/sqlite"
 	"github.com/replagent/replagent/replication/stream"
+	"github.com/replagent/replagent/watchdog"
 )
 
 func TestConformance(t *testing.T) {
@@ -18,10 +25,17 @@ func TestConformance(t *testing.T) {
 	enginetest.Conformance(t, func(t *testing.T) enginetest.Database { return newDatabase(t) })
 }
 
+func TestVerifyConformance(t *testing.T) {
+	t.Parallel()
+	enginetest.VerifyConformance(t, func(t *testing.T) enginetest.Damager { return newDatabase(t) })
+}
+
 // database is a file, and the engine's folder for it.
 type database struct {
 	t         *testing.T
 	path, dir string
+	// unwatched keeps a standby from looking at the file.
+	unwatched sync.Mutex
 }
 
 func newDatabase(t *testing.T) *database {
@@ -37,7 +51,32 @@ func (d *database) OpenSource(ctx context.Context, _ stream.ClusterID, log *slog
 }
 
 func (d *database) OpenTarget(ctx context.Context, _ bool, log *slog.Logger) (enginetest.Target, error) {
-	return sqlite.OpenTarget(ctx, d.options(log))
+	target, err := sqlite.OpenTarget(ctx, d.options(log))
+	return pausable{target, &d.unwatched}, err
+}
+
+type pausable struct {
+	*sqlite.Target
+	paused *sync.Mutex
+}
+
+func (p pausable) Apply(ctx context.Context, r stream.Reader, applied func(stream.Position), work *watchdog.Work) error {
+	p.paused.Lock()
+	defer p.paused.Unlock()
+	return p.Target.Apply(ctx, r, applied, work)
+}
+
+// Tamper flips a bit of a row as a failing disk would, leaving the file's time.
+func (d *database) Tamper(t *testing.T, key int64) {
+	value := d.rows()[key]
+	d.unwatched.Lock()
+	defer d.unwatched.Unlock()
+	info, err := os.Stat(d.path)
+	require.NoError(t, err)
+	data, err := os.ReadFile(d.path)
+	require.NoError(t, err)
+	flipByte(t, d.path, int64(bytes.Index(data, value)))
+	require.NoError(t, os.Chtimes(d.path, time.Time{}, info.ModTime()))
 }
 
 // transact runs one transaction on a connection of its own.

@@ -35,7 +35,7 @@ func (t *Target) Finish(ctx context.Context, history stream.History, end stream.
 	if err = errors.Join(err, t.closeStaging()); err != nil {
 		return stream.Position{}, errors.Join(err, t.closeReplica(err))
 	}
-	t.at, t.refuted, t.floorAt = reached, nil, time.Now()
+	t.at, t.refuted, t.astray, t.floorAt = reached, nil, false, time.Now()
 	history.Keep(t.at.Position)
 	return t.at.Position, nil
 }
@@ -89,7 +89,10 @@ func (t *Target) install(ctx context.Context, s *staging, staged point, work *wa
 		opts := t.opts.live()
 		opts.Size = staged.State.Size
 		if t.replica, err = openReplica(ctx, opts, t.undo, work); err == nil {
-			return t.overwrite(ctx, s, staged, facts.Blank, work)
+			if err = t.overwrite(ctx, s, staged, facts.Blank, work); !unreadable(err) {
+				return err
+			}
+			err = errors.Join(err, t.closeReplica(err))
 		}
 	}
 	if unreadable(err) {
@@ -119,6 +122,8 @@ func (t *Target) overwrite(ctx context.Context, s *staging, staged point, blank 
 	var err error
 	switch {
 	case blank, old == staged.State:
+	case old.Size == staged.State.Size && t.record.Copy.Why == copy.ReasonRepair:
+		err = t.beginUndo("the replica was repaired")
 	case old.Size == staged.State.Size && (old == t.record.Copy.Known || old == t.record.Floor.State && t.record.Copy.Why == copy.ReasonEmpty):
 		err = t.beginUndo("the replica was copied again from the primary")
 	default:

@@ -61,7 +61,7 @@ func (f *follower) run(ctx context.Context, requests <-chan request, started fun
 		expecting, err := f.step(ctx, req)
 		if req.reply != nil {
 			if err == nil {
-				req.reply <- caughtUp{point: f.ledger.head(), view: f.view}
+				req.reply <- f.answer(req.want)
 			}
 			close(req.reply)
 		}
@@ -72,6 +72,14 @@ func (f *follower) run(ctx context.Context, requests <-chan request, started fun
 	}
 	// The application's last commits before a clean stop are not left for a rehash.
 	return errors.Join(context.Cause(ctx), f.finalStep(ctx))
+}
+
+func (f *follower) answer(w want) caughtUp {
+	answer := caughtUp{point: f.ledger.head(), view: f.view}
+	if w == wantHashes {
+		answer.hashes = f.view.table.Clone()
+	}
+	return answer
 }
 
 func (f *follower) finalStep(ctx context.Context) error {
@@ -97,7 +105,7 @@ func (f *follower) step(ctx context.Context, req request) (expecting bool, err e
 	if err == nil {
 		err = f.makeWay(ctx, index)
 	}
-	if errors.Is(err, wal.ErrBroken) || err == nil && req.rehash {
+	if errors.Is(err, wal.ErrBroken) || err == nil && req.want == wantRehash {
 		return true, f.mend(ctx, err)
 	}
 	if err != nil {
@@ -128,18 +136,10 @@ func (f *follower) index(ctx context.Context) (wal.Index, error) {
 
 // guard takes or improves the guard, and returns the index as it is under it.
 func (f *follower) guard(ctx context.Context) (wal.Index, error) {
-	for ; ctx.Err() == nil; sys.Nap(shortestNap) {
-		index, err := f.db.Index(ctx)
-		if err != nil {
-			return index, err
-		}
-		if ok, err := f.gate.Guard(index); err != nil {
-			return index, err
-		} else if ok {
-			return f.index(ctx)
-		}
+	if err := takeGuard(ctx, f.db, f.gate); err != nil {
+		return wal.Index{}, err
 	}
-	return wal.Index{}, context.Cause(ctx)
+	return f.index(ctx)
 }
 
 // poll reads the commits after f.read into the group.

@@ -63,9 +63,10 @@ func walk(ctx context.Context, history stream.History, after, until stream.Posit
 	return nil
 }
 
-// outOfReach reports whether a history can never be read from a position.
+// outOfReach reports whether a history can never be read on from a position.
 func outOfReach(err error) bool {
-	return errors.Is(err, stream.ErrTrimmed) || errors.Is(err, stream.ErrUnknown) || errors.Is(err, stream.ErrCorrupt)
+	return errors.Is(err, stream.ErrTrimmed) || errors.Is(err, stream.ErrUnknown) || errors.Is(err, stream.ErrCorrupt) ||
+		errors.Is(err, page.ErrMalformed)
 }
 
 // errMismatch means that pages did not lead to the checksum that came with them.

@@ -18,7 +18,7 @@ import (
 
 // Recover implements replication.Target.
 func (t *Target) Recover(ctx context.Context, history stream.History, work *watchdog.Work) (replication.Holding, error) {
-	t.history = history
+	t.history, t.astray = history, false
 	if err := errors.Join(t.closeReplica(nil), t.closeStaging()); err != nil {
 		return replication.Holding{}, err
 	}
@@ -66,6 +66,7 @@ func unreadable(err error) bool {
 
 // unknownContents describes data that matches no position.
 func (t *Target) unknownContents(detail string) replication.Holding {
+	t.astray = true
 	cluster := t.record.Floor.Position.Cluster
 	if t.record.Damaged {
 		cluster = t.history.Head().Position.Cluster

@@ -7,15 +7,14 @@ import (
 
 	"github.com/replagent/replagent/internal/sqlite/live"
 	"github.com/replagent/replagent/internal/sqlite/page"
-	"github.com/replagent/replagent/internal/sqlite/sys"
 	"github.com/replagent/replagent/internal/sqlite/wal"
 )
 
-// mend goes on after the WAL, or a copy if cause is nil, has cast doubt on the
+// mend goes on after the WAL, or a reader of pages if cause is nil, has cast doubt on the
 // hashes. What was read before is sound, and is shipped first.
 func (f *follower) mend(ctx context.Context, cause error) error {
 	if cause == nil {
-		cause = errors.New("a copy found a page that no commit wrote")
+		cause = errors.New("a page in the file is not what was committed")
 	}
 	f.logger.Warn("comparing the database with its page hashes", "cause", cause)
 	if err := f.ship(); err != nil {
@@ -29,7 +28,10 @@ func (f *follower) mend(ctx context.Context, cause error) error {
 // make one exact state; commits go on.
 func (f *follower) rehash(ctx context.Context) error {
 	f.unbroken = false
-	index, err := f.freeze(ctx)
+	if err := freeze(ctx, f.db, f.gate, f.work); err != nil {
+		return err
+	}
+	index, err := f.index(ctx)
 	if err != nil {
 		return err
 	}
@@ -52,28 +54,6 @@ func (f *follower) rehash(ctx context.Context) error {
 	f.unbroken = true
 	_, err = f.guard(ctx)
 	return err
-}
-
-// freeze stops checkpoints, and returns the index as it is from then on.
-func (f *follower) freeze(ctx context.Context) (wal.Index, error) {
-	if _, err := f.guard(ctx); err != nil {
-		return wal.Index{}, err
-	}
-	frozen, err := f.gate.Freeze()
-	if !frozen {
-		defer f.work.Wait("a checkpoint of " + f.db.File.Name())()
-	}
-	// An application may checkpoint after every commit, leaving only instants between.
-	for ; !frozen && err == nil; frozen, err = f.gate.Freeze() {
-		if ctx.Err() != nil {
-			return wal.Index{}, context.Cause(ctx)
-		}
-		sys.Nap(shortestNap)
-	}
-	if err != nil {
-		return wal.Index{}, err
-	}
-	return f.index(ctx)
 }
 
 func (f *follower) hashAfresh(ctx context.Context, image *live.Image) error {

@@ -30,6 +30,7 @@ type replica struct {
 	db    *live.DB
 	undo  *undo.Chain
 	table *page.Table
+	pins  pins
 	// version is SQLite's data_version when table was last known to be right.
 	version int64
 
@@ -196,11 +197,12 @@ func (r *replica) close(cause error, logger *slog.Logger) error {
 	if r.writing {
 		_ = r.rollback() // SQLite may have done so already, and closing does anyway
 	}
+	err := r.pins.close()
 	switch cause = errors.Join(cause, r.db.Disturbance()); {
 	case errors.Is(cause, live.ErrReplaced):
-		return r.db.Retire(logger)
+		return errors.Join(err, r.db.Retire(logger))
 	case errors.Is(cause, live.ErrOverwritten), errors.Is(cause, page.ErrNotDatabase):
-		return r.db.Abandon()
+		return errors.Join(err, r.db.Abandon())
 	}
-	return r.db.Close()
+	return errors.Join(err, r.db.Close())
 }

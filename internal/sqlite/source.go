@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/replagent/replagent/internal/sqlite/live"
+	"github.com/replagent/replagent/internal/sqlite/page"
 	"github.com/replagent/replagent/replication"
 	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
@@ -19,14 +21,25 @@ type Source struct {
 	opts Options
 	// requests reaches the capture loop, and only while it follows the database.
 	requests chan request
+	// doubted is set when a comparison has found the hashes wrong, until the next copy.
+	doubted atomic.Bool
 }
 
 var _ replication.Source = (*Source)(nil)
 
+// want is what a request needs beyond catching up.
+type want int
+
+const (
+	wantNothing want = iota
+	// wantRehash follows finding a page that no commit explains.
+	wantRehash
+	wantHashes
+)
+
 // request asks capture to catch up with the database.
 type request struct {
-	// rehash is set by a copy that found a page which no commit explains.
-	rehash bool
+	want want
 	// reply has room for the answer, and is closed if capture fails first.
 	reply chan caughtUp
 }
@@ -35,6 +48,8 @@ type request struct {
 type caughtUp struct {
 	point
 	view *view
+	// hashes is the caller's own table at the point, if it was wanted.
+	hashes *page.Table
 }
 
 // OpenSource checks the database. Capture is what opens it.
@@ -106,14 +121,14 @@ func (s *Source) captureFile(ctx context.Context, journal stream.Writer, started
 
 // Flush implements replication.Source.
 func (s *Source) Flush(ctx context.Context) error {
-	_, err := s.catchUp(ctx, false)
+	_, err := s.catchUp(ctx, wantNothing)
 	return err
 }
 
 // catchUp returns once the journal has every commit made before the call.
-func (s *Source) catchUp(ctx context.Context, rehash bool) (caughtUp, error) {
+func (s *Source) catchUp(ctx context.Context, w want) (caughtUp, error) {
 	for {
-		req := request{rehash: rehash, reply: make(chan caughtUp, 1)}
+		req := request{want: w, reply: make(chan caughtUp, 1)}
 		select {
 		case s.requests <- req:
 		case <-ctx.Done():

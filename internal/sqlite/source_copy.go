@@ -3,9 +3,6 @@ package sqlite
 import (
 	"context"
 	"encoding/binary"
-	"errors"
-	"fmt"
-	"io"
 	"os"
 
 	"github.com/replagent/replagent/copy"
@@ -14,17 +11,16 @@ import (
 	"github.com/replagent/replagent/watchdog"
 )
 
-const (
-	// skipBytes is the most that one empty chunk passes over.
-	skipBytes = 64 << 20
-	// A page that differs from its hash is read again after capture has caught
-	// up; this many times, and once more after a rehash.
-	pageRetries = 8
-)
+// skipBytes is the most that one empty chunk passes over.
+const skipBytes = 64 << 20
 
 // Plan implements copy.Source. It holds nothing: a copy reads the live file.
 func (s *Source) Plan(ctx context.Context, id string, _ *watchdog.Work) (copy.Plan, error) {
-	now, err := s.catchUp(ctx, false)
+	w := wantNothing
+	if s.doubted.Swap(false) {
+		w = wantRehash
+	}
+	now, err := s.catchUp(ctx, w)
 	if err != nil {
 		return copy.Plan{}, err
 	}
@@ -37,7 +33,7 @@ func (s *Source) Plan(ctx context.Context, id string, _ *watchdog.Work) (copy.Pl
 
 // End implements copy.Source.
 func (s *Source) End(ctx context.Context, _ copy.Cursor, _ *watchdog.Work) (stream.Position, error) {
-	now, err := s.catchUp(ctx, false)
+	now, err := s.catchUp(ctx, wantNothing)
 	return now.Position, err
 }
 
@@ -57,7 +53,7 @@ func (s *Source) Read(ctx context.Context, req copy.Request, send func([]byte, c
 		return err
 	}
 	r := pageReader{source: s, size: l.Start.Size}
-	if err := r.catchUp(ctx, false); err != nil {
+	if err := r.catchUp(ctx, wantNothing); err != nil {
 		return err
 	}
 	_, last := l.bounds(req.Part)
@@ -82,73 +78,5 @@ func (s *Source) Read(ctx context.Context, req copy.Request, send func([]byte, c
 			return err
 		}
 	}
-	return nil
-}
-
-// pageReader reads pages with no lock, and proves each against its hash.
-type pageReader struct {
-	source *Source
-	size   page.Size
-	view   *view
-}
-
-func (r *pageReader) catchUp(ctx context.Context, rehash bool) error {
-	now, err := r.source.catchUp(ctx, rehash)
-	if err != nil {
-		return err
-	}
-	if now.State.Size != r.size {
-		return fmt.Errorf("%w: the page size is now %d", copy.ErrStalePlan, now.State.Size)
-	}
-	r.view = now.view
-	return nil
-}
-
-// read fills into with the pages from first on.
-func (r *pageReader) read(ctx context.Context, first page.Number, into []byte) error {
-	if err := r.readFile(first, into); err != nil {
-		return err
-	}
-	for n := first; len(into) > 0; n, into = n+1, into[r.size:] {
-		if err := r.prove(ctx, n, into[:r.size]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// readFile leaves zeros for pages that are past the file's end, and for a file
-// that capture has closed. Their hashes then send the reader elsewhere.
-func (r *pageReader) readFile(first page.Number, into []byte) error {
-	n, err := r.view.file.ReadAt(into, r.size.Offset(first))
-	clear(into[n:])
-	if errors.Is(err, io.EOF) || errors.Is(err, os.ErrClosed) {
-		return nil
-	}
-	return err
-}
-
-// prove makes data the captured page, or zeros if the journal has overtaken the
-// copy: a page that changes after the plan's start reaches the standby that way.
-func (r *pageReader) prove(ctx context.Context, n page.Number, data []byte) error {
-	want, exists := r.view.hash(n)
-	for attempt := 0; exists; attempt++ {
-		if r.view.mend(n, want, data) {
-			return nil
-		}
-		if attempt > pageRetries {
-			return fmt.Errorf("page %d of %s differs from its hash each time it is read", n, r.source.opts.Path)
-		}
-		if err := r.catchUp(ctx, attempt == pageRetries); err != nil {
-			return err
-		}
-		if now, _ := r.view.hash(n); now != want {
-			break
-		}
-		if err := r.readFile(n, data); err != nil {
-			return err
-		}
-	}
-	clear(data)
 	return nil
 }

@@ -39,6 +39,8 @@ type Target struct {
 	appliedAt, floorAt time.Time
 	// refuted is set once a transaction has led to another checksum than its own.
 	refuted error
+	// astray is set while Recover's last answer was Foreign or Diverged.
+	astray bool
 }
 
 var _ replication.Target = (*Target)(nil)

@@ -28,11 +28,13 @@ func (t *Target) Begin(ctx context.Context, plan copy.Plan, why copy.Reason, wor
 	if earlier := t.record.Copy; earlier != nil {
 		// A new plan changes nothing about what the database in the way is worth.
 		next.Known = earlier.Known
-		if why == copy.ReasonEmpty {
+		if why == copy.ReasonEmpty || why == copy.ReasonRepair {
 			next.Why = earlier.Why
 		}
 	} else if why == copy.ReasonBehind && t.replica != nil {
 		next.Known = t.replica.table.State()
+	} else if why == copy.ReasonRepair && t.astray {
+		next.Why = copy.ReasonDiverged
 	}
 	if err := errors.Join(t.closeReplica(nil), t.closeStaging()); err != nil {
 		return err
@@ -62,17 +64,33 @@ func (t *Target) seedStaging(ctx context.Context, l layout, work *watchdog.Work)
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if facts, err := live.Inspect(t.opts.Path); err != nil || facts.Header.Size != l.Start.Size {
-		return nil //nolint:nilerr // it has nothing of use, and Finish deals with it
+	facts, err := live.Inspect(t.opts.Path)
+	if !unreadable(err) && facts.Header.Size != l.Start.Size {
+		return nil // it has nothing of use, and Finish deals with it
 	}
 	file, err := openPrivate(path, os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return err
 	}
 	if _, err = cloneDatabase(ctx, t.opts.live(), file, work); unreadable(err) {
-		err = nil // what was cloned up to the damage is as good a start as any
+		err = cloneDamaged(ctx, t.opts.Path, l.Start, file, work)
 	}
 	return errors.Join(err, file.Close())
+}
+
+// cloneDamaged copies a file that SQLite can't read, most of whose pages may
+// be right all the same.
+func cloneDamaged(ctx context.Context, path string, want page.State, to *os.File, work *watchdog.Work) error {
+	from, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	info, err := from.Stat()
+	if err != nil {
+		return err
+	}
+	return live.FileImage(from, want.Size, min(want.Pages, want.Size.Count(info.Size()))).CopyTo(ctx, to, work)
 }
 
 // cloneDatabase copies a database that this process does not have open into an

@@ -31,14 +31,20 @@ type Image struct {
 	log  *wal.Log
 }
 
+// RawImage returns the first pages of the database as of head, whatever its header says.
+func (db *DB) RawImage(head wal.Head, pages page.Number, work *watchdog.Work) (*Image, error) {
+	image := &Image{Size: db.Size, Pages: pages, file: db.File, log: wal.NewLog(db.WAL, db.Size)}
+	run, err := image.log.Scan(wal.Head{}, head, work.Advance)
+	image.Frames.Add(run)
+	return image, err
+}
+
 // Image returns the database as of head.
 func (db *DB) Image(head wal.Head, work *watchdog.Work) (*Image, error) {
-	image := &Image{Size: db.Size, Pages: head.Pages, file: db.File, log: wal.NewLog(db.WAL, db.Size)}
-	run, err := image.log.Scan(wal.Head{}, head, work.Advance)
+	image, err := db.RawImage(head, head.Pages, work)
 	if err != nil {
 		return nil, err
 	}
-	image.Frames.Add(run)
 	if head.Frame == 0 {
 		info, err := db.File.Stat()
 		if err != nil {
@@ -55,6 +61,9 @@ func (db *DB) Image(head wal.Head, work *watchdog.Work) (*Image, error) {
 	}
 	if image.Header.Size != db.Size {
 		return nil, fmt.Errorf("%s %w", db.path, ErrOverwritten)
+	}
+	if image.Header.Pages > image.Pages {
+		return nil, image.missing(image.Pages + 1)
 	}
 	image.Pages = image.Header.Length(image.Pages)
 	return image, nil
@@ -81,10 +90,14 @@ func (im *Image) Read(first page.Number, into []byte) error {
 		} else if n == im.Size.LockPage() {
 			clear(data)
 		} else if at+size > stored {
-			return fmt.Errorf("%s is %w, or one cut short: page %d of %d is missing", im.file.Name(), page.ErrNotDatabase, n, im.Pages)
+			return im.missing(n)
 		}
 	}
 	return nil
+}
+
+func (im *Image) missing(n page.Number) error {
+	return fmt.Errorf("%s is %w, or one cut short: page %d is missing", im.file.Name(), page.ErrNotDatabase, n)
 }
 
 // Each visits every page in order, but for the lock page.

@@ -17,7 +17,8 @@ type Size int
 const HeaderSize = 100
 
 const (
-	magic = "SQLite format 3\x00"
+	magic           = "SQLite format 3\x00"
+	maxSchemaFormat = 4
 	// lockOffset is where SQLite takes its file locks. The page there is never used.
 	lockOffset = 1 << 30
 )
@@ -68,7 +69,7 @@ func ParseHeader(b []byte) (Header, error) {
 		Cookie:     be.Uint32(b[40:]),
 		FullVacuum: be.Uint32(b[52:]) != 0 && be.Uint32(b[64:]) == 0,
 	}
-	if !h.Size.Valid() || b[18] > 2 || b[19] > 2 || !bytes.Equal(b[21:24], []byte{64, 32, 32}) {
+	if !h.Size.Valid() || b[18] > 2 || b[19] > 2 || b[47] > maxSchemaFormat || !bytes.Equal(b[21:24], []byte{64, 32, 32}) {
 		return Header{}, fmt.Errorf("%w: its header is damaged or encrypted", ErrNotDatabase)
 	}
 	if bytes.Equal(b[24:28], b[92:96]) {

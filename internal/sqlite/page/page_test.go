@@ -2,7 +2,6 @@ package page_test
 
 import (
 	"bytes"
-	"io"
 	"math/rand/v2"
 	"testing"
 
@@ -106,7 +105,7 @@ func TestNewerFormatsAreRefusedByName(t *testing.T) {
 func TestTransactionThatEndsInsideAPageIsAnError(t *testing.T) {
 	body := page.AppendRecord(nil, 1, filled(1))
 	err := new(page.Decoder).Each(bytes.NewReader(body[:100]), page.State{Size: size, Pages: 1}, nil)
-	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	require.ErrorIs(t, err, page.ErrMalformed)
 }
 
 func FuzzMark(f *testing.F) {

@@ -18,6 +18,9 @@ const (
 	flagSchema = 1 << 1
 )
 
+// ErrMalformed marks a transaction that this version cannot read.
+var ErrMalformed = errors.New("the transaction cannot be read")
+
 // Mark ends a transaction in the journal.
 type Mark struct {
 	// State is the database after the transaction.
@@ -53,10 +56,10 @@ func (m Mark) Encode() []byte {
 // ParseMark decodes what [Mark.Encode] returned.
 func ParseMark(b []byte) (Mark, error) {
 	if len(b) > 0 && b[0] > markVersion {
-		return Mark{}, fmt.Errorf("the transaction has format %d and this replagent reads format %d: upgrade it", b[0], markVersion)
+		return Mark{}, fmt.Errorf("%w: it has format %d and this replagent reads format %d: upgrade it", ErrMalformed, b[0], markVersion)
 	}
 	if len(b) != markSize || b[0] != markVersion || b[1]&^(flagGap|flagSchema) != 0 {
-		return Mark{}, errors.New("the transaction does not end in a SQLite mark")
+		return Mark{}, fmt.Errorf("%w: it does not end in a SQLite mark", ErrMalformed)
 	}
 	be := binary.BigEndian
 	m := Mark{
@@ -67,7 +70,7 @@ func ParseMark(b []byte) (Mark, error) {
 		Frame:  be.Uint32(b[26:]),
 	}
 	if !m.State.Size.Valid() || m.State.Pages == 0 {
-		return Mark{}, fmt.Errorf("the transaction ends with %d pages of %d bytes, which no database has", m.State.Pages, m.State.Size)
+		return Mark{}, fmt.Errorf("%w: no database has %d pages of %d bytes", ErrMalformed, m.State.Pages, m.State.Size)
 	}
 	return m, nil
 }
@@ -93,12 +96,14 @@ func (d *Decoder) Each(body io.Reader, after State, visit Visitor) error {
 	for {
 		if _, err := io.ReadFull(body, d.record); errors.Is(err, io.EOF) {
 			return nil
+		} else if errors.Is(err, io.ErrUnexpectedEOF) {
+			return fmt.Errorf("%w: it ends inside a page", ErrMalformed)
 		} else if err != nil {
 			return fmt.Errorf("read a page of the transaction: %w", err)
 		}
 		n := Number(binary.BigEndian.Uint32(d.record))
 		if n == 0 || n == after.Size.LockPage() {
-			return fmt.Errorf("the transaction writes page %d, which no database uses", n)
+			return fmt.Errorf("%w: it writes page %d, which no database uses", ErrMalformed, n)
 		}
 		if n > after.Pages {
 			continue
