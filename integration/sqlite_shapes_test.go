@@ -65,7 +65,11 @@ func TestDatabaseCrossesOneGibibyte(t *testing.T) {
 		const rows = "PRAGMA page_count; SELECT id, hex(sha3(v)) FROM t;"
 		require.Equal(t, p.source.Shell(rows), p.replica.Shell(rows))
 	}
-	p.source.Shell("INSERT INTO t SELECT value, randomblob(100000) FROM generate_series(2, 10);")
+	// The open connection keeps the WAL through the restart, which spares a gigabyte of undo.
+	app := p.source.Open("busy_timeout(60000)")
+	for range 9 {
+		mustExec(t, app, "INSERT INTO t (v) VALUES (randomblob(100000))")
+	}
 	require.Greater(t, p.source.Size(), int64(1<<30+pageSize))
 	requireSameRows()
 

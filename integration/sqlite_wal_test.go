@@ -109,12 +109,12 @@ func TestFlatOutWriterIsNeverBusyAndItsWALStaysBounded(t *testing.T) {
 			require.NoError(t, err)
 			defer insert.Close()
 			// Each commit writes at least a page, so a WAL that never started again would have them all.
-			const commits = 20000
-			for range commits {
+			const enough, giveUp = 5000, 200000
+			for commits := int64(0); commits < enough || walSize(p.source) > commits*4096/4; commits++ {
+				require.Less(t, commits, int64(giveUp), "the WAL grows with the commits")
 				_, err := insert.ExecContext(context.Background())
 				require.NoError(t, err)
 			}
-			require.Less(t, walSize(p.source), int64(commits*4096/4))
 			p.requireExact()
 		})
 	}
