@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -60,13 +59,17 @@ func (p *Pair) copyThroughKill(victim *harness.Agent, unbroken int64) {
 // killAfter sends SIGKILL when so many more bytes have gone downstream.
 func (p *Pair) killAfter(bytes int64, victims ...*harness.Agent) {
 	p.t.Helper()
+	var processes []*harness.Process
+	for _, victim := range victims {
+		processes = append(processes, victim.Process)
+	}
 	p.Link.Every(bytes, 1, func() {
-		for _, victim := range victims {
-			victim.Kill()
+		for _, process := range processes {
+			process.Kill()
 		}
 	})
 	for _, victim := range victims {
-		require.Equal(p.t, -1, victim.Wait().Code, "%s ends by %s", victim.Options.Name, syscall.SIGKILL)
+		require.Equal(p.t, -1, victim.Wait().Code, "%s ends by the signal", victim.Options.Name)
 	}
 }
 

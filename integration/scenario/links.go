@@ -17,11 +17,13 @@ func (e Engine) slowLinkTripsNoGuard(t *testing.T) {
 	p := e.NewPair(t, 2<<20, harness.Options{})
 	p.Link.Throttle(256_000 / 8)
 	p.Link.Delay(300 * time.Millisecond)
+	began := time.Now()
 	p.Standby.Start()
 	p.Standby.AwaitStatus("a cursor", func(s replication.Status) bool { return s.Copy.DoneBytes > 0 })
 	p.App.Commit(5)
 
 	p.Converge()
+	t.Logf("%d bytes came in %s", p.Link.Downstream(), time.Since(began).Round(time.Second))
 	p.requireReconnectsOnlyFor()
 	require.Empty(t, p.Standby.Logged("primary lost"))
 	p.requireOneCopy()
