@@ -1,7 +1,7 @@
 GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT ?= .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build test lint bench
+.PHONY: build test lint bench dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/replagent ./cmd/replagent
@@ -19,6 +19,9 @@ lint: $(GOLANGCI_LINT)
 
 bench:
 	go run ./integration/bench
+
+dist:
+	deploy/dist
 
 .tools/golangci-lint-%/golangci-lint:
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*

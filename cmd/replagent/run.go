@@ -15,6 +15,7 @@ import (
 
 	"github.com/replagent/replagent/internal/agent"
 	"github.com/replagent/replagent/internal/config"
+	"github.com/replagent/replagent/internal/systemd"
 	"github.com/replagent/replagent/internal/terminal"
 	"github.com/replagent/replagent/replication"
 )
@@ -78,6 +79,7 @@ func run(cmd *cobra.Command, sources config.Sources) error {
 			}
 		}
 	})
+	helpers.Go(func() { systemd.Attend(ctx, func() { node.Status() }, logger) })
 	if terminal.IsTerminal(cmd.ErrOrStderr()) {
 		helpers.Go(func() { showProgress(ctx, screen, node) })
 	}

@@ -17,6 +17,7 @@ import (
 )
 
 type fakeNode struct {
+	Node
 	status replication.Status
 	wait   func(ctx context.Context, standbys int) error
 }

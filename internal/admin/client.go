@@ -13,9 +13,10 @@ import (
 	"syscall"
 
 	"github.com/replagent/replagent/replication"
+	"github.com/replagent/replagent/replication/verify"
 )
 
-const maxAnswer = 16 << 20
+const maxAnswer = 256 << 20
 
 // ErrNoAgent means that nothing answers on the socket, or that the agent went
 // away before it had answered.
@@ -26,21 +27,29 @@ type Client struct{ Dir string }
 
 // Status asks for the agent's status.
 func (c Client) Status(ctx context.Context) (replication.Status, error) {
-	var status replication.Status
-	answer, err := c.call(ctx, http.MethodGet, statusPath)
-	if err != nil {
-		return status, err
-	}
-	if err := json.Unmarshal(answer, &status); err != nil {
-		return status, fmt.Errorf("read the agent's status: %w", err)
-	}
-	return status, nil
+	return ask[replication.Status](ctx, c, http.MethodGet, statusPath)
 }
 
 // Wait calls [Node.Wait] in the agent.
 func (c Client) Wait(ctx context.Context, standbys int) error {
 	_, err := c.call(ctx, http.MethodPost, fmt.Sprintf("%s?standbys=%d", waitPath, standbys))
 	return err
+}
+
+// Verify calls [Node.Verify] in the agent.
+func (c Client) Verify(ctx context.Context, repair bool) (verify.Report, error) {
+	return ask[verify.Report](ctx, c, http.MethodPost, fmt.Sprintf("%s?repair=%t", verifyPath, repair))
+}
+
+func ask[T any](ctx context.Context, c Client, method, path string) (result T, err error) {
+	answer, err := c.call(ctx, method, path)
+	if err != nil {
+		return result, err
+	}
+	if err := json.Unmarshal(answer, &result); err != nil {
+		return result, fmt.Errorf("read the agent's answer: %w", err)
+	}
+	return result, nil
 }
 
 func (c Client) call(ctx context.Context, method, path string) ([]byte, error) {

@@ -3,20 +3,19 @@ package admin
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"strconv"
-	"time"
 
+	"github.com/replagent/replagent/internal/httpserve"
 	"github.com/replagent/replagent/replication"
+	"github.com/replagent/replagent/replication/verify"
 )
 
 const (
-	statusPath    = "/v1/status"
-	waitPath      = "/v1/wait"
-	headerTimeout = 10 * time.Second
+	statusPath = "/v1/status"
+	waitPath   = "/v1/wait"
+	verifyPath = "/v1/verify"
 )
 
 // Node is what the socket serves.
@@ -25,37 +24,39 @@ type Node interface {
 	// Wait returns once all that the primary has committed is readable on this
 	// standby, or on a primary once so many standbys hold it.
 	Wait(ctx context.Context, standbys int) error
+	// Verify compares a standby with its primary, and may repair it.
+	Verify(ctx context.Context, repair bool) (verify.Report, error)
 }
 
 // Serve answers commands until ctx ends, and closes the listener.
 func Serve(ctx context.Context, listener net.Listener, node Node) error {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET "+statusPath, func(w http.ResponseWriter, _ *http.Request) {
-		_ = json.NewEncoder(w).Encode(node.Status()) // It fails only when the client has gone.
-	})
-	mux.HandleFunc("POST "+waitPath, func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("GET "+statusPath, command(ctx, func(*http.Request) (replication.Status, error) {
+		return node.Status(), nil
+	}))
+	mux.Handle("POST "+waitPath, command(ctx, func(r *http.Request) (struct{}, error) {
 		standbys, err := strconv.Atoi(r.FormValue("standbys"))
 		if err != nil {
-			http.Error(w, "standbys is not a number", http.StatusBadRequest)
-			return
+			return struct{}{}, err
 		}
-		switch err := node.Wait(r.Context(), standbys); {
+		return struct{}{}, node.Wait(r.Context(), standbys)
+	}))
+	mux.Handle("POST "+verifyPath, command(ctx, func(r *http.Request) (verify.Report, error) {
+		return node.Verify(r.Context(), r.FormValue("repair") == "true")
+	}))
+	return httpserve.Serve(ctx, listener, &http.Server{Handler: mux})
+}
+
+// command answers with a result as JSON, or with an error as text.
+func command[T any](serving context.Context, do func(*http.Request) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch result, err := do(r); {
 		case err == nil:
-		case ctx.Err() != nil:
+			_ = json.NewEncoder(w).Encode(result) // It fails only when the client has gone.
+		case serving.Err() != nil:
 			http.Error(w, "it is stopping", http.StatusServiceUnavailable)
 		default:
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
-	})
-	server := &http.Server{
-		Handler:           mux,
-		ReadHeaderTimeout: headerTimeout,
-		BaseContext:       func(net.Listener) context.Context { return ctx },
 	}
-	defer server.Close()
-	defer context.AfterFunc(ctx, func() { server.Close() })()
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return fmt.Errorf("serve commands: %w", err)
-	}
-	return nil
 }

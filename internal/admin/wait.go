@@ -57,7 +57,7 @@ func (w Waiter) Wait(ctx context.Context) error {
 		case ctx.Err() != nil:
 			return errors.New("interrupted")
 		case limited.Err() != nil || errors.Is(err, context.DeadlineExceeded):
-			return fmt.Errorf("timed out after %s: %s", w.Timeout, w.explain(ctx))
+			return fmt.Errorf("timed out after %s: %s", w.Timeout, w.Find().Explain(ctx, w.Standbys))
 		case !errors.Is(err, ErrNoAgent), w.Timeout == 0 && time.Since(lastSeen) > absentLimit:
 			return err
 		}
@@ -80,10 +80,12 @@ func (w Waiter) attempt(ctx context.Context) (reached bool, err error) {
 	return true, client.Wait(ctx, w.Standbys)
 }
 
-func (w Waiter) explain(ctx context.Context) string {
+// Explain says what the agent is doing, for a command that has run out of
+// time. Standbys is how many a primary was waiting for.
+func (c Client) Explain(ctx context.Context, standbys int) string {
 	ctx, cancel := context.WithTimeout(ctx, explainLimit)
 	defer cancel()
-	s, err := w.Find().Status(ctx)
+	s, err := c.Status(ctx)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return "the agent does not answer"
 	}
@@ -92,7 +94,7 @@ func (w Waiter) explain(ctx context.Context) string {
 	}
 	parts := []string{fmt.Sprintf("%s %s is %s", s.Role, s.Name, progress(s.State, s.Copy, s.LagBytes, s.WaitingOn, s.LastError))}
 	if s.Role == ha.RolePrimary {
-		parts = append(parts, fmt.Sprintf("standbys needed: %d, seen: %d", w.Standbys, len(s.Standbys)))
+		parts = append(parts, fmt.Sprintf("standbys needed: %d, seen: %d", standbys, len(s.Standbys)))
 	}
 	for _, b := range s.Standbys {
 		parts = append(parts, fmt.Sprintf("standby %s is %s", b.Name, progress(b.State, b.Copy, b.LagBytes, b.WaitingOn, b.LastError)))

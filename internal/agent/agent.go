@@ -13,6 +13,7 @@ import (
 	"github.com/replagent/replagent/internal/admin"
 	"github.com/replagent/replagent/internal/check"
 	"github.com/replagent/replagent/internal/config"
+	"github.com/replagent/replagent/internal/web"
 	"github.com/replagent/replagent/replication"
 )
 
@@ -24,26 +25,11 @@ type Agent struct {
 	logger       *slog.Logger
 	certificates certificates
 	node         node
-	// listener is nil on a standby that does not listen.
-	listener, commands net.Listener
-	isNewPrimary       bool
-	closers            []func() error
+	ports        ports
+	commands     net.Listener
+	isNewPrimary bool
+	closers      []func() error
 }
-
-// node is a primary or a standby.
-type node interface {
-	admin.Node
-	Run(ctx context.Context) error
-	Retune(replication.Tuning)
-}
-
-type primary struct{ *replication.Primary }
-
-func (p primary) Wait(ctx context.Context, standbys int) error { return p.WaitStandbys(ctx, standbys) }
-
-type standby struct{ *replication.Standby }
-
-func (s standby) Wait(ctx context.Context, _ int) error { return s.Standby.Wait(ctx) }
 
 // Open makes the checks of [Check], except for the way to the primary, and
 // then prepares the node. The fault may be nil.
@@ -69,12 +55,8 @@ func (a *Agent) claim(ctx context.Context) error {
 		return err
 	}
 	findings := a.site.preflight(ctx, true)
-	if a.site.Listen != "" {
-		listener, finding := a.site.listen(ctx)
-		if findings = append(findings, finding); listener != nil {
-			a.listener, a.closers = listener, append(a.closers, closeListener(listener))
-		}
-	}
+	open, found := a.site.listen(ctx)
+	a.ports, a.closers, findings = open, append(a.closers, open.close), append(findings, found...)
 	if err := check.Err(findings); err != nil {
 		return err
 	}
@@ -128,7 +110,7 @@ func (a *Agent) openNode(ctx context.Context, fault *replication.Fault) error {
 	if a.commands, err = admin.Listen(ctx, s.DataDir); err != nil {
 		return err
 	}
-	a.closers = append(a.closers, closeListener(a.commands))
+	a.closers = append(a.closers, func() error { return closeListener(a.commands) })
 	env, options := s.env(r, a.logger), s.options(r, token, a.logger)
 	if err := makePrivate(env.dir); err != nil {
 		return err
@@ -142,7 +124,7 @@ func (a *Agent) openNode(ctx context.Context, fault *replication.Fault) error {
 		}
 		a.closers = append(a.closers, source.Close)
 		p, err := replication.NewPrimary(replication.PrimaryOptions{
-			Options: options, Cluster: r.Cluster, Source: source, Listener: a.listener, TLS: serverTLS, Fault: fault,
+			Options: options, Cluster: r.Cluster, Source: source, Listener: a.ports.peers, TLS: serverTLS, Fault: fault,
 		})
 		a.node = primary{p}
 		return err
@@ -158,7 +140,7 @@ func (a *Agent) openNode(ctx context.Context, fault *replication.Fault) error {
 	a.closers = append(a.closers, target.Close)
 	b, err := replication.NewStandby(replication.StandbyOptions{
 		Options: options, Follow: s.Follow, DialTLS: a.certificates.client(s.TLS.Mode, token, s.Follow),
-		Target: target, Overwrite: s.Overwrite, Listener: a.listener, TLS: serverTLS,
+		Target: target, Overwrite: s.Overwrite, Listener: a.ports.peers, TLS: serverTLS,
 	})
 	a.node = standby{b}
 	return err
@@ -174,12 +156,16 @@ func (s site) options(r record, token replication.Token, logger *slog.Logger) re
 // Run replicates and answers commands until ctx ends, and then returns nil.
 func (a *Agent) Run(ctx context.Context) error {
 	a.logger.Info("started", "name", a.site.Name, "role", a.site.Role(), "engine", a.site.engine.name(), "data_dir", a.site.DataDir)
-	if a.listener != nil {
-		a.logger.Info("listening", "address", a.listener.Addr().String())
+	if a.ports.peers != nil {
+		a.logger.Info("listening", "address", a.ports.peers.Addr().String())
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return a.node.Run(ctx) })
 	group.Go(func() error { return admin.Serve(ctx, a.commands, a.node) })
+	if a.ports.http != nil {
+		a.logger.Info("serving http", "address", a.ports.http.Addr().String())
+		group.Go(func() error { return web.Serve(ctx, a.ports.http, a.node.Status) })
+	}
 	return group.Wait()
 }
 
@@ -208,14 +194,4 @@ func (a *Agent) Close() (err error) {
 	}
 	a.closers = nil
 	return err
-}
-
-// closeListener closes a listener, unless its server already has.
-func closeListener(listener net.Listener) func() error {
-	return func() error {
-		if err := listener.Close(); !errors.Is(err, net.ErrClosed) {
-			return err
-		}
-		return nil
-	}
 }

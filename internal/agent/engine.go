@@ -3,8 +3,8 @@ package agent
 import (
 	"context"
 	"errors"
-	"io"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/url"
 	"os"

@@ -18,7 +18,7 @@ func (a *Agent) Invitation() string {
 	if !a.isNewPrimary {
 		return ""
 	}
-	s, address := a.site, a.listener.Addr().(*net.TCPAddr)
+	s, address := a.site, a.ports.peers.Addr().(*net.TCPAddr)
 	command := fmt.Sprintf("replagent run --db %s --follow %s --token-file token",
 		shellWord(s.engine.example()), shellWord(cmp.Or(s.Advertise, s.defaultURL(address))))
 	if s.TLS.Mode != config.TLSToken {

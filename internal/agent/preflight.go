@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -33,11 +31,10 @@ func Check(ctx context.Context, cfg config.Config) ([]check.Finding, error) {
 		findings = append(findings, ok("agent", fmt.Sprintf("running as pid %d", own.PID)))
 	} else {
 		findings = append(findings, s.checkLocks()...)
-		if s.Listen != "" {
-			listener, finding := s.listen(ctx)
-			if findings = append(findings, finding); listener != nil {
-				listener.Close()
-			}
+		open, found := s.listen(ctx)
+		findings = append(findings, found...)
+		if err := open.close(); err != nil {
+			return nil, err
 		}
 	}
 	findings = append(findings, s.preflight(ctx, false)...)
@@ -111,18 +108,6 @@ func (s site) checkTLS() check.Finding {
 		return problem(subject, s.TLS.CertFile+" expired on "+own.Leaf.NotAfter.Format(time.DateOnly), "renew the certificate")
 	}
 	return ok(subject, "mode "+string(s.TLS.Mode))
-}
-
-// listen returns a nil listener with a problem.
-func (s site) listen(ctx context.Context) (net.Listener, check.Finding) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.Listen)
-	switch {
-	case errors.Is(err, syscall.EADDRINUSE):
-		return nil, problem("listen", s.Listen+" is already in use", "stop the program that has it, or set listen to another port")
-	case err != nil:
-		return nil, problem("listen", err.Error(), "set listen to an address of this host, with a port that this user may use")
-	}
-	return listener, ok("listen", s.Listen+" is free")
 }
 
 // checkPrimary tries each URL that a standby follows. Run does not, since a

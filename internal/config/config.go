@@ -19,13 +19,15 @@ type Config struct {
 	// DataDir and TokenFile are empty unless set: their defaults depend on the engine.
 	DataDir, TokenFile string
 	Listen, Advertise  string
-	Follow             []string
-	Overwrite          bool
-	Tuning             replication.Tuning
-	JournalMaxSize     int64
-	Tables             Tables
-	TLS                TLS
-	Log                Log
+	// HTTP is where health, metrics and the status page are served, if anywhere.
+	HTTP           string
+	Follow         []string
+	Overwrite      bool
+	Tuning         replication.Tuning
+	JournalMaxSize int64
+	Tables         Tables
+	TLS            TLS
+	Log            Log
 	// Ignored lists the REPLAGENT_* variables that resemble no setting.
 	Ignored []string
 }

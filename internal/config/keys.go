@@ -70,7 +70,7 @@ func (c *Config) settings() []setting {
 		fixed("follow", list{&c.Follow, checkURL}, "URL of the primary, which makes this node a standby"),
 		fixed("token_file", tokenPath{path{&c.TokenFile}}, "file with the cluster's token (default: <data_dir>/token)"),
 		fixed("overwrite", boolean{&c.Overwrite}, "let a standby replace a database that is not this cluster's"),
-		later("http", "", "the HTTP endpoints"),
+		fixed("http", text{&c.HTTP, checkAddress}, "host:port for health checks, metrics and the status page (default: off)"),
 
 		timer("timeouts.ping_interval", &t.PingInterval, "time between pings"),
 		timer("timeouts.handshake", &t.Handshake, "limit for the dial, TLS, upgrade and hello together"),

@@ -43,7 +43,7 @@ func TestOnlyDBIsRequired(t *testing.T) {
 func TestEveryKeyReachesItsField(t *testing.T) {
 	require.Equal(t, Config{
 		Name: "b", DB: "postgres://h/d", DataDir: "/d", TokenFile: "/t", Listen: "[::1]:1", Advertise: "wss://b:1",
-		Follow: []string{"wss://a:1", "wss://c/path"}, Overwrite: true,
+		Follow: []string{"wss://a:1", "wss://c/path"}, Overwrite: true, HTTP: ":2",
 		Tuning: replication.Tuning{
 			PingInterval: 1 * time.Second, Handshake: 2 * time.Second, Idle: 3 * time.Second, CopyIdle: 4 * time.Second,
 			CopyStall: 5 * time.Second, StreamStall: 6 * time.Second, Supervisor: 7 * time.Second,
@@ -63,7 +63,7 @@ listen: "[::1]:1"
 advertise: wss://b:1
 follow: [wss://a:1, wss://c/path]
 overwrite: true
-http:
+http: :2
 timeouts: {ping_interval: 1s, handshake: 2s, idle: 3s, copy_idle: 4s, copy_stall: 5s, stream_stall: 6s, supervisor: 7s}
 heartbeat: {interval: 8s, timeout: 16s}
 reconnect: {initial: 9s, max: 10s}
@@ -170,7 +170,7 @@ func TestMistakesNameTheKeyValueLineAndFix(t *testing.T) {
 		"tls:\n  mode: none":                 `use one of ["token" "certificate" "proxy"]`,
 		"tls:\n  mode: certificate":          "set tls.cert_file and tls.key_file",
 		"tls:\n  ca_file: ca":                "has no effect while tls.mode is token",
-		"http: 127.0.0.1:7401":               "is not available",
+		"http: 127.0.0.1:7400":               "is also the address of listen",
 		"ha:\n  failover: auto":              `ha.failover "auto" is not available`,
 		"ha:\n  voter: true":                 "is not available",
 		"ha:\n  witness: yes":                "is not available",

@@ -25,6 +25,8 @@ func (c *Config) validate(given map[string]entry) error {
 	}
 	refuse("overwrite", c.Overwrite && c.Role() == ha.RolePrimary, "is only for a standby: set follow too, or remove it")
 
+	refuse("http", c.HTTP == c.Listen && !strings.HasSuffix(c.HTTP, ":0"), "is also the address of listen: use another port")
+
 	const onlyPostgres = "is only for PostgreSQL, since a SQLite file is replicated whole: remove it"
 	sqlite := c.DB != "" && !c.IsPostgres()
 	refuse("tables.include", sqlite && len(c.Tables.Include) > 0, onlyPostgres)

@@ -1,0 +1,117 @@
+package web
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/replagent/replagent/replication"
+)
+
+const (
+	sampleInterval = time.Second
+	maxSamples     = 600
+	maxEvents      = 50
+)
+
+// sample is a moment of the plots.
+type sample struct {
+	at time.Time
+	// lag is in seconds: a standby's own, or the worst of a primary's standbys.
+	lag float64
+	// rate is the bytes a second that were captured, applied or copied.
+	rate float64
+}
+
+// event is a line of the timeline.
+type event struct {
+	At   time.Time
+	Text string
+	Bad  bool
+}
+
+// history is the recent past, worked out from one status after another.
+type history struct {
+	mu      sync.Mutex
+	last    replication.Status
+	samples []sample
+	events  []event
+}
+
+func (h *history) record(s replication.Status, now time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	next := sample{at: now, lag: s.LagSeconds}
+	for _, b := range s.Standbys {
+		if b.State != replication.StateDisconnected {
+			next.lag = max(next.lag, b.LagSeconds)
+		}
+	}
+	if n := len(h.samples); n == 0 {
+		h.events = []event{{At: now, Text: "started as " + string(s.Role)}}
+	} else {
+		next.rate = float64(moved(h.last, s)) / now.Sub(h.samples[n-1].at).Seconds()
+		h.events = newest(append(h.events, changes(h.last, s, now)...), maxEvents)
+	}
+	h.last, h.samples = s, newest(append(h.samples, next), maxSamples)
+}
+
+// recent returns the samples oldest first, and the events newest first.
+func (h *history) recent() ([]sample, []event) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	events := slices.Clone(h.events)
+	slices.Reverse(events)
+	return slices.Clone(h.samples), events
+}
+
+func newest[T any](items []T, n int) []T { return items[max(len(items)-n, 0):] }
+
+// moved counts the bytes between two moments. A position or cursor that has
+// only now become known was not reached in that time.
+func moved(before, after replication.Status) (bytes int64) {
+	if before.State != replication.StateStarting {
+		bytes = max(after.Copy.DoneBytes-before.Copy.DoneBytes, 0)
+	}
+	epoch, from := parsePosition(before.Position)
+	if _, to := parsePosition(after.Position); epoch > 0 {
+		bytes += max(to-from, 0)
+	}
+	return bytes
+}
+
+func changes(before, after replication.Status, now time.Time) (events []event) {
+	add := func(bad bool, format string, args ...any) {
+		events = append(events, event{now, fmt.Sprintf(format, args...), bad})
+	}
+	for _, cause := range replication.Causes() {
+		if n := after.Reconnects[cause] - before.Reconnects[cause]; n == 1 {
+			add(true, "reconnected: %s", explainCause(cause))
+		} else if n > 1 {
+			add(true, "reconnected %d times: %s", n, explainCause(cause))
+		}
+	}
+	if after.Role != before.Role {
+		add(true, "changed from %s to %s", before.Role, after.Role)
+	}
+	if before.Epoch > 0 && after.Epoch != before.Epoch {
+		add(true, "epoch %d began, with %s as primary", after.Epoch, after.Primary)
+	}
+	if after.State != before.State {
+		add(after.State == replication.StateStopped, "%s", after.State)
+	}
+	if len(after.SetAside) > len(before.SetAside) {
+		add(true, "set data aside before replacing it")
+	}
+	was := map[string]replication.State{}
+	for _, b := range distinctlyNamed(before.Standbys) {
+		was[b.Name] = b.State
+	}
+	for _, b := range distinctlyNamed(after.Standbys) {
+		if b.State != was[b.Name] {
+			add(b.State == replication.StateDisconnected || b.State == replication.StateStopped, "standby %s is %s", b.Name, b.State)
+		}
+	}
+	return events
+}
