@@ -96,7 +96,7 @@ func (s *Source) Capture(ctx context.Context, journal stream.Writer, started fun
 }
 
 // Flush returns once the journal holds all that the database had committed.
-func (s *Source) Flush(ctx context.Context) error { return s.capturer.Flush(ctx, nil) }
+func (s *Source) Flush(ctx context.Context) error { return s.capturer.FlushRunning(ctx) }
 
 // Close ends the snapshots and the connections. The slot stays.
 func (s *Source) Close() error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/replagent/replagent/internal/postgres/mvcc"
 	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/server"
 )
@@ -69,6 +70,19 @@ func (s *surveyor) fingerprint(ctx context.Context, conn *pgx.Conn) (print strin
 	}
 	print, err = schema.Fingerprint(ctx, conn)
 	return fmt.Sprintf("%s %t %q %q", print, largeObjects, s.opts.Filter.Include, s.opts.Filter.Exclude), largeObjects, err
+}
+
+// inspectIfChanged is inspect, unless no transaction has ended on the server
+// since the last one found nothing to do.
+func (s *surveyor) inspectIfChanged(ctx context.Context, conn *pgx.Conn) (next *Baseline, drift string, err error) {
+	now, err := mvcc.Current(ctx, conn)
+	if err != nil || now.Equal(s.quiet) {
+		return nil, "", err
+	}
+	if next, drift, err = s.inspect(ctx, conn); next == nil && err == nil && s.unpublished == nil {
+		s.quiet = now
+	}
+	return next, drift, err
 }
 
 // inspect returns a new baseline if the catalog has changed, and what that

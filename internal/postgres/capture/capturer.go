@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,7 +58,9 @@ type session struct {
 }
 
 // New returns a Capturer that has not touched the database yet.
-func New(db *server.DB, opts Options) *Capturer { return &Capturer{db: db, opts: opts} }
+func New(db *server.DB, opts Options) *Capturer {
+	return &Capturer{db: db, opts: opts, work: new(watchdog.Work)}
+}
 
 // Run captures until ctx ends or something fails.
 func (c *Capturer) Run(ctx context.Context, journal stream.Writer, started func(), work *watchdog.Work) error {
@@ -148,45 +151,50 @@ func patiently(ctx context.Context, work *watchdog.Work, fn func() error) error 
 	}
 }
 
-// during calls fn once capture is running, with a context that ends when it
-// stops. A nil work stands for that of capture itself.
-func (c *Capturer) during(ctx context.Context, work *watchdog.Work, fn func(context.Context, *session, *watchdog.Work) error) error {
-	c.mu.Lock()
-	if work == nil {
-		work = c.work
-	}
-	c.mu.Unlock()
-	if work == nil {
-		work = new(watchdog.Work)
-	}
+// during calls fn once capture is running. Until then, work waits on what capture does.
+func (c *Capturer) during(ctx context.Context, work *watchdog.Work, fn func(context.Context, *session) error) error {
 	return patiently(ctx, work, func() error {
 		c.mu.Lock()
 		s, capturing := c.session, c.work
 		c.mu.Unlock()
 		if s == nil {
-			if capturing != nil && capturing != work && capturing.WaitingOn() != "" {
-				return &blockedError{capturing.WaitingOn()}
-			}
-			return &blockedError{"capture on the primary to start"}
+			return &blockedError{cmp.Or(capturing.WaitingOn(), "capture on the primary to start")}
 		}
-		ctx, cancel := context.WithCancelCause(ctx)
-		defer cancel(nil)
-		defer context.AfterFunc(s.ctx, func() { cancel(fmt.Errorf("capture stopped: %w", context.Cause(s.ctx))) })()
-		return fn(ctx, s, work)
+		return s.within(ctx, fn)
 	})
+}
+
+// within calls fn with a context that also ends when the session does.
+func (s *session) within(ctx context.Context, fn func(context.Context, *session) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(s.ctx, func() { cancel(fmt.Errorf("capture stopped: %w", context.Cause(s.ctx))) })()
+	return fn(ctx, s)
 }
 
 // Flush returns once the journal holds all that the database had committed,
 // with its sequences and any change of its schema.
 func (c *Capturer) Flush(ctx context.Context, work *watchdog.Work) error {
-	return c.during(ctx, work, func(ctx context.Context, s *session, work *watchdog.Work) error {
-		return s.surveyor.flush(ctx, work)
+	return c.during(ctx, work, func(ctx context.Context, s *session) error { return s.surveyor.flush(ctx, work) })
+}
+
+// FlushRunning is Flush that reports to capture's own work. It fails unless
+// capture is running, since a wait for that would keep its guard from firing.
+func (c *Capturer) FlushRunning(ctx context.Context) error {
+	c.mu.Lock()
+	s, work := c.session, c.work
+	c.mu.Unlock()
+	if s == nil {
+		return errors.New("capture is not running")
+	}
+	return s.within(ctx, func(ctx context.Context, s *session) error {
+		return patiently(ctx, work, func() error { return s.surveyor.flush(ctx, work) })
 	})
 }
 
 // Conclude is Flush, but writes every sequence and not only those that moved.
 func (c *Capturer) Conclude(ctx context.Context, work *watchdog.Work) error {
-	return c.during(ctx, work, func(ctx context.Context, s *session, work *watchdog.Work) error {
+	return c.during(ctx, work, func(ctx context.Context, s *session) error {
 		s.surveyor.resend.Store(true)
 		return s.surveyor.flush(ctx, work)
 	})
@@ -194,7 +202,7 @@ func (c *Capturer) Conclude(ctx context.Context, work *watchdog.Work) error {
 
 // Current returns the journal, and the schema in force at its head.
 func (c *Capturer) Current(ctx context.Context, work *watchdog.Work) (history stream.History, baseline *Baseline, err error) {
-	err = c.during(ctx, work, func(_ context.Context, s *session, _ *watchdog.Work) error {
+	err = c.during(ctx, work, func(_ context.Context, s *session) error {
 		history, baseline = s.journal, s.surveyor.baseline.Load()
 		return nil
 	})
@@ -204,7 +212,7 @@ func (c *Capturer) Current(ctx context.Context, work *watchdog.Work) (history st
 // Origin returns a position from which a copy can start, and the schema there.
 // Any snapshot taken afterwards sees every transaction before that position.
 func (c *Capturer) Origin(ctx context.Context, work *watchdog.Work) (start stream.Position, baseline *Baseline, err error) {
-	err = c.during(ctx, work, func(ctx context.Context, s *session, work *watchdog.Work) error {
+	err = c.during(ctx, work, func(ctx context.Context, s *session) error {
 		if err := s.surveyor.flush(ctx, work); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/replagent/replagent/internal/postgres/change"
+	"github.com/replagent/replagent/internal/postgres/mvcc"
 	"github.com/replagent/replagent/internal/postgres/server"
 	"github.com/replagent/replagent/internal/wake"
 	"github.com/replagent/replagent/replication/stream"
@@ -30,7 +31,9 @@ type surveyor struct {
 	// unpublished is why some chosen table is not in the publication.
 	unpublished error
 	// checked is the fingerprint at which the publication was last seen to be complete.
-	checked   string
+	checked string
+	// quiet is a snapshot at which there was nothing to do.
+	quiet     mvcc.Snapshot
 	sequences map[string]change.Sequence
 	lastError string
 }
@@ -101,7 +104,7 @@ func (s *surveyor) survey(ctx context.Context, reading bool, work *watchdog.Work
 		drift string
 	)
 	if err := s.look(ctx, "read the schema", work, func(conn *pgx.Conn) (err error) {
-		next, drift, err = s.inspect(ctx, conn)
+		next, drift, err = s.inspectIfChanged(ctx, conn)
 		return err
 	}); err != nil {
 		return err

@@ -26,11 +26,11 @@ func Fingerprint(ctx context.Context, conn *pgx.Conn) (print string, err error) 
 // VACUUM and ANALYZE write in place, and so leave no trace.
 func fingerprintQuery() string {
 	const (
-		lasting   = " NOT IN (SELECT oid FROM pg_class WHERE relpersistence = 't')"
+		lasting   = " NOT IN (SELECT oid FROM pg_class WHERE relpersistence = 't' OR relnamespace = 'pg_toast'::regnamespace)"
 		permanent = " NOT IN (SELECT oid FROM pg_namespace WHERE nspname ~ '^pg_(toast_)?temp_')"
 	)
 	sources := []string{
-		"pg_class WHERE relpersistence <> 't'", "pg_attribute WHERE attrelid >= 16384 AND attrelid" + lasting,
+		"pg_attribute WHERE attrelid >= 16384 AND attrelid" + lasting,
 		"pg_attrdef WHERE adrelid" + lasting, "pg_index WHERE indrelid" + lasting, "pg_trigger WHERE tgrelid" + lasting,
 		"pg_sequence WHERE seqrelid" + lasting, "pg_rewrite WHERE ev_class" + lasting, "pg_inherits WHERE inhrelid" + lasting,
 		"pg_constraint WHERE connamespace" + permanent, "pg_type WHERE typnamespace" + permanent,
@@ -44,8 +44,12 @@ func fingerprintQuery() string {
 	for i, source := range sources {
 		sources[i] = "(SELECT sum(hashtidextended(ctid, xmin::text::int8)) FROM " + source + ")"
 	}
-	// These two can be read only through views.
+	// A relation's row is summed by its contents, since TRUNCATE and REFRESH write
+	// a new version of it. Roles and user mappings can be read only through views.
 	return "SELECT md5(ROW(" + strings.Join(sources, ", ") + `,
+		(SELECT sum(hashtextextended(ROW(oid, relname, relnamespace, relowner, relacl, reloptions, relam, reloftype, relpersistence,
+		   relrowsecurity, relforcerowsecurity, relreplident, relpartbound, relispopulated)::text, 0))
+		 FROM pg_class WHERE relpersistence <> 't' AND (relnamespace <> 'pg_toast'::regnamespace OR reloptions IS NOT NULL)),
 		(SELECT sum(hashtext(oid || rolname)) FROM pg_roles), (SELECT sum(hashtext(m::text)) FROM pg_user_mappings m))::text)`
 }
 

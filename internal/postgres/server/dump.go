@@ -14,7 +14,10 @@ import (
 	"strings"
 )
 
-var dumpVersion = regexp.MustCompile(`\(PostgreSQL\) (\d+)`)
+var (
+	dumpVersion = regexp.MustCompile(`\(PostgreSQL\) (\d+)`)
+	urlPassword = regexp.MustCompile(`^(\w+://[^:/@]*):[^/]*@`)
+)
 
 // FindDump returns a pg_dump that can read this server: the one on PATH, or
 // the one that Debian's or Red Hat's package of the server keeps off it.
@@ -48,11 +51,7 @@ func (db *DB) Dump(ctx context.Context, out io.Writer, args ...string) error {
 	if err != nil {
 		return err
 	}
-	target, err := withoutSecrets(db.url)
-	if err != nil {
-		return err
-	}
-	cmd := exec.CommandContext(ctx, path, append(args, "--no-password", "--dbname="+target)...)
+	cmd := exec.CommandContext(ctx, path, append(args, "--no-password", "--dbname="+withoutSecrets(db.url))...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PGCLIENTENCODING=") })
 	cmd.Env = append(cmd.Env, "PGAPPNAME="+Name+" pg_dump", "PGCONNECT_TIMEOUT=10")
 	if db.config.Password != "" {
@@ -66,21 +65,13 @@ func (db *DB) Dump(ctx context.Context, out io.Writer, args ...string) error {
 	return nil
 }
 
-func withoutSecrets(text string) (string, error) {
-	parsed, err := url.Parse(text)
-	if err != nil {
-		return "", errBadURL
-	}
-	if parsed.User != nil {
-		parsed.User = url.User(parsed.User.Username())
-	}
-	// The query is filtered as text: libpq does not read a space encoded as +.
-	parsed.RawQuery = strings.Join(slices.DeleteFunc(strings.Split(parsed.RawQuery, "&"), func(pair string) bool {
+// withoutSecrets edits the URL as text, since libpq accepts hosts that net/url does not.
+func withoutSecrets(text string) string {
+	address, query, _ := strings.Cut(urlPassword.ReplaceAllString(text, "$1@"), "?")
+	pairs := slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
 		key, _, _ := strings.Cut(pair, "=")
-		return key == "password" || key == "sslpassword"
-	}), "&")
-	if parsed.Host == "" && parsed.Path == "" {
-		parsed.Path = "/" // or the // would be left out
-	}
-	return parsed.String(), nil
+		key, err := url.PathUnescape(key)
+		return err != nil || key == "" || strings.HasSuffix(key, "password")
+	})
+	return strings.TrimSuffix(address+"?"+strings.Join(pairs, "&"), "?")
 }

@@ -1,0 +1,164 @@
+package postgres_test
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/copy"
+	"github.com/replagent/replagent/internal/enginetest"
+	"github.com/replagent/replagent/internal/journal"
+	"github.com/replagent/replagent/internal/pgtest"
+	"github.com/replagent/replagent/replication"
+	"github.com/replagent/replagent/replication/stream"
+	"github.com/replagent/replagent/watchdog"
+)
+
+var errCut = errors.New("the test cut the link")
+
+// rig drives the two halves of a copy by hand, with one journal between them.
+type rig struct {
+	t        *testing.T
+	from, to database
+	journal  *journal.Journal
+	source   enginetest.Source
+	target   enginetest.Target
+	stop     func()
+	work     watchdog.Work
+	// sent counts the bytes of each stage.
+	sent [3]int
+}
+
+func newRig(t *testing.T, from, to database) *rig {
+	b := &rig{t: t, from: from, to: to}
+	var err error
+	b.journal, err = journal.Open(journal.Options{Dir: t.TempDir(), MaxSize: 1 << 30, Logger: slog.New(slog.DiscardHandler)})
+	require.NoError(t, err)
+	require.NoError(t, b.journal.Reset(stream.Position{Cluster: "test", Epoch: 1}))
+	b.target, err = to.OpenTarget(t.Context(), false, nil)
+	require.NoError(t, err)
+	b.startSource()
+	t.Cleanup(func() {
+		b.stop()
+		require.NoError(t, errors.Join(b.target.Close(), b.journal.Close()))
+	})
+	return b
+}
+
+func (b *rig) startSource() {
+	source, err := b.from.OpenSource(b.t.Context(), "test", nil)
+	require.NoError(b.t, err)
+	ctx, cancel := context.WithCancel(context.Background())
+	started, ended := make(chan struct{}), make(chan error, 1)
+	go func() { ended <- source.Capture(ctx, b.journal, func() { close(started) }, &b.work) }()
+	select {
+	case <-started:
+	case err := <-ended:
+		require.FailNow(b.t, "capture did not start", err)
+	}
+	b.source, b.stop = source, sync.OnceFunc(func() {
+		cancel()
+		<-ended
+		require.NoError(b.t, errors.Join(source.Close(), b.journal.Abort()))
+	})
+}
+
+// restartSource loses every snapshot, and all else that the primary remembers.
+func (b *rig) restartSource() {
+	b.stop()
+	b.startSource()
+}
+
+func (b *rig) cursor() copy.Cursor {
+	holding, err := b.target.Recover(b.t.Context(), b.journal, &b.work)
+	require.NoError(b.t, err)
+	if holding.Contents == replication.Partial {
+		return holding.Cursor
+	}
+	return b.begin()
+}
+
+func (b *rig) begin() copy.Cursor {
+	plan, err := b.source.Plan(b.t.Context(), rand.Text(), &b.work)
+	require.NoError(b.t, err)
+	require.NoError(b.t, b.target.Begin(b.t.Context(), plan, copy.ReasonBehind, &b.work))
+	return copy.NewCursor(plan)
+}
+
+// send goes on with the copy, and calls after once each chunk is committed. If
+// that returns true it stops there, and otherwise it finishes the replica.
+func (b *rig) send(after func(stage int) (cut bool)) (finished bool) {
+	var (
+		ctx, cursor = b.t.Context(), b.cursor()
+		mu          sync.Mutex
+		cut         bool
+	)
+	end, err := copy.Send(ctx, b.source, cursor, nil, func(chunk copy.Chunk) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if cut {
+			return errCut
+		}
+		w, err := b.target.OpenPart(ctx, chunk.Part, &b.work)
+		if err != nil {
+			return err
+		}
+		defer w.Close()
+		if err := errors.Join(w.Write(chunk), w.Commit(chunk.Reached)); err != nil {
+			return err
+		}
+		stage := cursor.Plan.Parts[chunk.Part].Stage
+		b.sent[stage] += len(chunk.Data)
+		cut = after(stage)
+		return nil
+	}, &b.work)
+	if errors.Is(err, errCut) {
+		return false
+	}
+	require.NoError(b.t, err)
+	_, err = b.target.Finish(ctx, b.journal, end, &b.work)
+	require.NoError(b.t, err)
+	return true
+}
+
+func cutAfter(stage, chunks int) func(int) bool {
+	return func(at int) bool {
+		if at == stage {
+			chunks--
+		}
+		return chunks == 0
+	}
+}
+
+func never(int) bool { return false }
+
+// catchUp applies all that the primary has committed, merged into one transaction.
+func (b *rig) catchUp() error {
+	ctx := b.t.Context()
+	require.NoError(b.t, b.source.Flush(ctx))
+	holding, err := b.target.Recover(ctx, b.journal, &b.work)
+	require.NoError(b.t, err)
+	require.Equal(b.t, replication.Replica, holding.Contents)
+	transactions, err := b.journal.Open(holding.Position)
+	require.NoError(b.t, err)
+	defer transactions.Close()
+	return b.target.Apply(ctx, transactions, func(stream.Position) {}, &b.work)
+}
+
+func (b *rig) requireSame() {
+	b.t.Helper()
+	require.NoError(b.t, b.catchUp())
+	pgtest.RequireSameRows(b.t, b.from.Database, b.to.Database)
+}
+
+func until(t *testing.T, condition func() bool) {
+	for t.Context().Err() == nil && !condition() {
+		<-time.After(5 * time.Millisecond)
+	}
+}
