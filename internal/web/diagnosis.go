@@ -5,7 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/replication"
+	"github.com/replagent/replagent/watchdog"
 )
 
 const (
@@ -76,6 +78,13 @@ func stillFor(samples []sample) time.Duration {
 
 // explainError names the kind of an error in words of its own.
 func explainError(text string) string {
+	for _, fired := range []error{
+		watchdog.ErrIdle, watchdog.ErrCopyStalled, watchdog.ErrStreamStalled, watchdog.ErrNoProgress, watchdog.ErrEngineStalled, ha.ErrHeartbeat,
+	} {
+		if strings.Contains(text, fired.Error()) {
+			return fired.Error()
+		}
+	}
 	for _, known := range []struct{ sign, kind string }{
 		{"not enough free disk", "there is not enough free disk"},
 		{"connection refused", "a connection was refused"},

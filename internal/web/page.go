@@ -87,6 +87,9 @@ func newMember(b replication.StandbyStatus, role ha.Role, still time.Duration) m
 	if role != ha.RolePrimary {
 		m.Lag = fmt.Sprintf("%.1f s, %s", b.LagSeconds, terminal.Bytes(b.LagBytes))
 	}
+	if still >= stillAfter {
+		b.Copy.BytesPerSecond = 0 // An average from before the stall would promise an end.
+	}
 	if b.Copy.TotalBytes > 0 && (isCopying(b.State) || !b.Ready && b.Copy.DoneBytes < b.Copy.TotalBytes) {
 		m.Copy, m.Done, m.Total = terminal.CopyProgress(b.Copy), b.Copy.DoneBytes, b.Copy.TotalBytes
 	}
