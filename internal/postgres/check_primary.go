@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/replagent/replagent/internal/check"
 	"github.com/replagent/replagent/internal/postgres/capture"
@@ -54,8 +55,9 @@ func (c *checker) wal() {
 	} else {
 		c.ok("WAL limit", "max_slot_wal_keep_size is "+limit)
 	}
-	if slices.Contains([]byte(synchronous), '*') {
-		c.note("synchronous standbys", "the * in synchronous_standby_names lets the agent count as one", "list the standbys there by name")
+	if strings.Contains(synchronous, "*") {
+		c.problem("synchronous standbys", "the * in synchronous_standby_names would let the agent acknowledge commits in a standby's place",
+			"ALTER SYSTEM SET synchronous_standby_names = '<their names>'; SELECT pg_reload_conf();")
 	}
 }
 
@@ -171,6 +173,6 @@ func (c *checker) leftOut() {
 		c.note("extensions", "rows added to an extension's own "+list(names)+" are not replicated", "add them on the standby too")
 	}
 	if names := c.names(`SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' ORDER BY 1`); len(names) > 0 {
-		c.note("materialized views", "a standby fills "+list(names)+" once, and does not follow REFRESH", "refresh them there too")
+		c.note("materialized views", "a standby fills "+list(names)+" once, and does not follow REFRESH", "as their owner there: BEGIN READ WRITE; REFRESH MATERIALIZED VIEW ...; COMMIT;")
 	}
 }

@@ -137,3 +137,18 @@ func TestCopyWaitsForACommitThatIsJournaledAndNotYetVisible(t *testing.T) {
 	require.Equal(t, "1", b.to.Query(t, "TABLE t"))
 	writer.Wait()
 }
+
+func TestRowsFarLargerThanExpectedAreCopiedAndMendedInSmallerSlices(t *testing.T) {
+	from := newDatabase(t)
+	from.Exec(t, `CREATE TABLE t (k int PRIMARY KEY, v text);
+		INSERT INTO t SELECT g, repeat('a', CASE WHEN g > 100 THEN 500000 ELSE 1 END) FROM generate_series(1, 140) g`)
+	b := newRig(t, from, newDatabase(t))
+	require.False(t, b.send(cutAfter(transfer.RangeStage, 30)))
+
+	b.restartSource()
+	from.Exec(t, "UPDATE t SET v = upper(v)")
+	require.True(t, b.send(never))
+
+	require.Equal(t, []int{40, 40}, []int{b.sent[transfer.RangeStage] / 500_000, b.sent[transfer.MendStage] / 500_000})
+	b.requireSame()
+}

@@ -23,6 +23,10 @@ var ErrMismatch = errors.New("the standby's rows differ from the primary's")
 
 // Applier applies changes in one session. After an error it can only be closed.
 type Applier struct {
+	// Unchecked holds off, where it can, the CHECK constraints that may no longer
+	// pass for a row that the primary accepted. That costs a catalog write each time.
+	Unchecked bool
+
 	session *session
 	tables  map[schema.Name]*table
 	bound   map[*change.Relation]binding
@@ -128,7 +132,7 @@ func pick(into, row []change.Value, at []int) []change.Value {
 // statements turns all that is gathered into statements, which own their data.
 func (a *Applier) statements() (all []statement) {
 	for _, t := range a.touched {
-		all = append(all, t.statements()...)
+		all = append(all, t.statements(a.Unchecked)...)
 	}
 	a.touched = a.touched[:0]
 	a.arena.reset()

@@ -46,7 +46,7 @@ func (v variant) statement(t *schema.Table) statement {
 	}
 	switch v.method {
 	case insert:
-		s.task, s.sql = "insert into", b.insert("SELECT "+b.Each(b.value)+" FROM "+b.source(len(t.Columns), 0))
+		s.task, s.sql = "insert into", b.insert("SELECT "+b.Each(given)+" FROM "+b.source(len(t.Columns), 0))
 	case deleteByKey:
 		s.task, s.sql = "delete from", fmt.Sprintf("DELETE FROM ONLY %s t USING %s WHERE %s", t.SQL(), b.source(0, len(t.Key)), b.wasKey())
 	case moveByKey:
@@ -85,12 +85,25 @@ func flagIs(i int, flag rune) string {
 
 func stored(_ int, c schema.Column) string { return "t." + server.Ident(c.Name) }
 
+// given is a column of the row, and bare the same without its domains.
+func given(i int, c schema.Column) string { return c.Parse(fmt.Sprintf("u.c%d", i)) }
+
+func bare(i int, c schema.Column) string { return fmt.Sprintf("u.c%d::%s::%s", i, c.Carrier, c.Base) }
+
+// value is what an update leaves in a column. A domain's value that stays the
+// same is not checked again, as it was not on the primary.
 func (b builder) value(i int, c schema.Column) string {
-	parsed := c.Parse(fmt.Sprintf("u.c%d", i))
-	if !b.kept {
-		return parsed
+	var cases string
+	if b.kept {
+		cases = fmt.Sprintf(" WHEN %s THEN %s", flagIs(1+i, flagUnchanged), stored(i, c))
 	}
-	return fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s END", flagIs(1+i, flagUnchanged), stored(i, c), parsed)
+	if c.Type != c.Base {
+		cases += fmt.Sprintf(" WHEN pg_catalog.record_image_eq(ROW(%s), ROW(%s)) THEN %s", c.Stored(), bare(i, c), stored(i, c))
+	}
+	if cases == "" {
+		return given(i, c)
+	}
+	return "CASE" + cases + " ELSE " + given(i, c) + " END"
 }
 
 func (b builder) wasKey() string {
@@ -148,7 +161,7 @@ func (b builder) deleteTwins(probe bool) string {
 		  FROM (SELECT t.ctid AS id, %[3]s AS line FROM ONLY %[1]s t WHERE %[4]s OFFSET 0) found
 		  JOIN (SELECT %[5]s AS line, pg_catalog.count(*) AS wanted FROM %[6]s GROUP BY 1) given ON found.line%[2]sgiven.line) twins
 		WHERE n OPERATOR(pg_catalog.<=) wanted))`,
-		b.SQL(), equals, fmt.Sprintf(text, b.Each(stored)), candidates, fmt.Sprintf(text, b.Each(b.value)), source)
+		b.SQL(), equals, fmt.Sprintf(text, b.Each(stored)), candidates, fmt.Sprintf(text, b.Each(bare)), source)
 }
 
 // truncateBytes is the size from which a table is truncated and not deleted from.

@@ -53,7 +53,7 @@ func readTables(ctx context.Context, db *server.DB, work *watchdog.Work) (tables
 }
 
 // statements returns what brings the table up to date, and forgets it.
-func (t *table) statements() []statement {
+func (t *table) statements(unchecked bool) []statement {
 	all := t.rows.statements(t)
 	if t.cleared {
 		all = slices.Insert(all, 0, t.byOwner("truncate", clearSQL(t.Table)))
@@ -62,6 +62,10 @@ func (t *table) statements() []statement {
 	t.touched, t.cleared = false, false
 	if t.Mute != "" && slices.ContainsFunc(all, func(s statement) bool { return s.owner != 0 }) {
 		all = slices.Concat([]statement{t.byOwner("prepare", t.Mute)}, all, []statement{t.byOwner("restore", t.Unmute)})
+	}
+	if unchecked && t.Uncheck != "" {
+		all = slices.Concat([]statement{{task: "prepare " + t.String(), sql: t.Uncheck, rows: 1}}, all,
+			[]statement{{task: "restore " + t.String(), sql: t.Recheck, rows: 1}})
 	}
 	return all
 }

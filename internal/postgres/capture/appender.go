@@ -43,6 +43,8 @@ type appender struct {
 	notes   chan note
 	stopped chan struct{}
 	unseen  unseen
+	// baseline is the schema in force, which the surveyor keeps.
+	baseline atomic.Pointer[Baseline]
 
 	// reached is the LSN before which the journal has every commit, and confirmed
 	// the one that a restart would know of too.
@@ -155,15 +157,8 @@ func (a *appender) handle(message []byte) error {
 		r.Take(9) // flags, and where the record starts
 		return errors.Join(a.end(pglogrepl.LSN(r.Fixed(8)), r.Fixed(8)), r.Err("a commit from the slot"))
 	case change.Describe:
-		id := uint32(r.Fixed(4))
-		if bytes.Equal(a.relations[id], message) {
-			break
-		}
-		a.relations[id] = slices.Clone(message)
-		delete(a.described, id)
-		if !a.begun {
-			// A standby may have to stop here, and should first get all that came before.
-			return a.commit()
+		if id := uint32(r.Fixed(4)); !bytes.Equal(a.relations[id], message) {
+			return a.describe(id, message)
 		}
 	case change.Insert, change.Update, change.Delete, change.Truncate:
 		if !a.rewound {
@@ -174,6 +169,33 @@ func (a *appender) handle(message []byte) error {
 		r.Fail()
 	}
 	return r.Err("a message from the slot")
+}
+
+func (a *appender) describe(id uint32, message []byte) error {
+	a.relations[id] = slices.Clone(message)
+	delete(a.described, id)
+	relation, err := change.ParseRelation(message)
+	if err == nil && !a.begun {
+		// A standby may have to stop here, and should first get all that came before.
+		err = a.commit()
+	}
+	baseline := a.baseline.Load()
+	if err != nil || a.rewound || baseline == nil || baseline.Schema == nil {
+		return err
+	}
+	if drift := baseline.Schema.Contradiction(id, relation); drift != "" {
+		a.enter()
+		return a.write(change.DriftRecord(drift))
+	}
+	return nil
+}
+
+// enter writes the Begin of the transaction under way, unless that is done.
+func (a *appender) enter() {
+	if !a.begun {
+		a.begun, a.xids = true, append(a.xids, a.xid)
+		_ = a.write(change.BeginRecord(a.xid)) // the next write has the error too
+	}
 }
 
 func (a *appender) end(lsn pglogrepl.LSN, at uint64) error {
@@ -210,13 +232,8 @@ func (a *appender) write(record []byte) error {
 }
 
 func (a *appender) writeChange(message []byte) (err error) {
-	if !a.begun {
-		a.begun, a.xids = true, append(a.xids, a.xid)
-		err = a.write(change.BeginRecord(a.xid))
-	}
-	if err == nil {
-		a.ids, err = change.RelationIDs(a.ids[:0], message)
-	}
+	a.enter()
+	a.ids, err = change.RelationIDs(a.ids[:0], message)
 	for _, id := range a.ids {
 		if err != nil || a.described[id] {
 			continue
@@ -264,69 +281,4 @@ func (a *appender) commit() error {
 		a.advance(a.mark.LSN, a.mark.LSN)
 	}
 	return nil
-}
-
-// passIdle moves on over WAL that held nothing for the journal.
-func (a *appender) passIdle(reached pglogrepl.LSN, reply bool) error {
-	if a.rewound && reached >= a.mark.LSN {
-		return a.abandon()
-	}
-	var confirmed pglogrepl.LSN
-	if !a.rewound && uint64(reached) > a.confirmed.Load() && (reply || time.Since(a.saved) >= idlePeriod/2) {
-		if err := save(a.opts.Dir, idleFile, &idle{a.mark.Origin, a.mark.LSN, reached}); err != nil {
-			return fmt.Errorf("record how far the slot is: %w", err)
-		}
-		confirmed, a.saved = reached, time.Now()
-	}
-	if reply || reached != 0 {
-		a.advance(reached, confirmed)
-	}
-	if reply {
-		a.nudge()
-	}
-	return nil
-}
-
-func (a *appender) advance(reached, confirmed pglogrepl.LSN) {
-	a.reached.Store(max(a.reached.Load(), uint64(reached)))
-	a.progress.Notify()
-	if uint64(confirmed) > a.confirmed.Load() {
-		a.confirmed.Store(uint64(confirmed))
-		a.nudge()
-	}
-}
-
-func (a *appender) nudge() {
-	select {
-	case a.moved <- struct{}{}:
-	default:
-	}
-}
-
-// await returns once the journal has every commit before lsn. Each step towards it counts as work.
-func (a *appender) await(ctx context.Context, lsn pglogrepl.LSN, work *watchdog.Work) error {
-	last := a.reached.Load()
-	return a.progress.Until(ctx, func() bool {
-		now := a.reached.Load()
-		work.Advance(now - last)
-		last = now
-		return now >= uint64(lsn)
-	})
-}
-
-// post returns once a note is in the journal. A note that was taken is seen
-// through whatever becomes of ctx, so that the caller knows it was written.
-func (a *appender) post(ctx context.Context, schema uint64, records ...[]byte) error {
-	n := note{records, schema, make(chan struct{})}
-	select {
-	case a.notes <- n:
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	select {
-	case <-n.written:
-		return nil
-	case <-a.stopped:
-		return errors.New("capture stopped")
-	}
 }

@@ -107,9 +107,6 @@ func (s *surveyor) inspect(ctx context.Context, conn *pgx.Conn) (next *Baseline,
 	if print == before.Fingerprint && before.Schema != nil {
 		return nil, "", nil
 	}
-	if err := lockHolder(ctx, conn, 0, nil); err != nil {
-		return nil, "", err
-	}
 	next = &Baseline{ID: before.ID}
 	if err := pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(pgx.Tx) error {
 		return s.read(ctx, conn, next)

@@ -56,10 +56,11 @@ func (l *ledger) statement() string {
 	return "COMMENT ON PUBLICATION " + server.Name + " IS " + server.Literal(string(text))
 }
 
-// publicationID returns 0 if the publication is absent or leaves anything out.
+// publicationID returns the transaction that last set the publication's options,
+// or 0 if it is absent or leaves anything out.
 func publicationID(ctx context.Context, conn *pgx.Conn) (id uint32, err error) {
 	err = conn.QueryRow(ctx, `
-		SELECT coalesce((SELECT oid FROM pg_publication p WHERE pubname = $1 AND pubinsert AND pubupdate AND pubdelete AND pubtruncate
+		SELECT coalesce((SELECT xmin::text::oid FROM pg_publication p WHERE pubname = $1 AND pubinsert AND pubupdate AND pubdelete AND pubtruncate
 		  AND NOT pubviaroot AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's'), 0)`, server.Name).Scan(&id)
 	return id, err
 }

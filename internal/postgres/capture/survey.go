@@ -23,7 +23,7 @@ type surveyor struct {
 	opts        Options
 	appender    *appender
 	publication uint32
-	baseline    atomic.Pointer[Baseline]
+	baseline    *atomic.Pointer[Baseline]
 	// resend asks for every sequence, and not only those that moved.
 	resend atomic.Bool
 
@@ -39,7 +39,7 @@ type surveyor struct {
 }
 
 func newSurveyor(db *server.DB, opts Options, a *appender, last mark) (*surveyor, error) {
-	s := &surveyor{db: db, opts: opts, appender: a, publication: last.Origin.Publication, turn: semaphore.NewWeighted(1)}
+	s := &surveyor{db: db, opts: opts, appender: a, baseline: &a.baseline, publication: last.Origin.Publication, turn: semaphore.NewWeighted(1)}
 	baseline, err := load[Baseline](opts, baselineFile)
 	if baseline == nil || baseline.ID != last.Schema {
 		baseline = &Baseline{}

@@ -108,6 +108,13 @@ func RelationIDs(ids []uint32, message []byte) ([]uint32, error) {
 	return ids, r.Err("a change")
 }
 
+// ParseRelation decodes a Describe.
+func ParseRelation(message []byte) (*Relation, error) {
+	r := codec.NewReader(message)
+	r.Take(5) // the kind and the id
+	return readRelation(&r), r.Err("the description of a relation")
+}
+
 func readRelation(r *codec.Reader) *Relation {
 	relation := &Relation{Schema: r.CString(), Name: r.CString(), Full: r.Byte() == 'f'}
 	for range r.Fixed(2) {

@@ -2,6 +2,7 @@ package export
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,9 +38,11 @@ type mender struct {
 
 	columns     map[*change.Relation][]int
 	sent        map[xxh3.Uint128]struct{}
-	keys        map[int][]codec.TextArray
+	keys        map[int][][]byte
 	count, size int
 	scratch     []byte
+	// limit is how many keys fit in one slice, as far as is known.
+	limit int
 }
 
 func (m *mender) run(ctx context.Context, cursor copy.Cursor) (err error) {
@@ -50,9 +53,9 @@ func (m *mender) run(ctx context.Context, cursor copy.Cursor) (err error) {
 	if m.views, err = m.copy.meta.Views(cursor); err != nil {
 		return err
 	}
-	m.out = outbox{send: m.send, bytes: from.Bytes}
+	m.out, m.limit = outbox{send: m.send, bytes: from.Bytes}, mendKeys
 	m.mixed, m.columns = map[schema.Name]int{}, map[*change.Relation][]int{}
-	m.sent, m.keys = map[xxh3.Uint128]struct{}{}, map[int][]codec.TextArray{}
+	m.sent, m.keys = map[xxh3.Uint128]struct{}{}, map[int][][]byte{}
 	for i, view := range m.views {
 		if view.Mixed {
 			m.mixed[m.schema.Tables[i].Name] = i
@@ -156,6 +159,7 @@ func (m *mender) addKey(table int, at []int, row []change.Value) {
 	}
 	key := m.schema.Tables[table].Key
 	m.scratch = codec.AppendUint(m.scratch[:0], uint64(table))
+	prefix := len(m.scratch)
 	for _, k := range key {
 		m.scratch = codec.AppendBytes(m.scratch, row[at[k.Column]].Text)
 	}
@@ -167,12 +171,7 @@ func (m *mender) addKey(table int, at []int, row []change.Value) {
 		clear(m.sent)
 	}
 	m.sent[hash] = struct{}{}
-	if m.keys[table] == nil {
-		m.keys[table] = make([]codec.TextArray, len(key))
-	}
-	for i, k := range key {
-		m.keys[table][i].Add(row[at[k.Column]].Text)
-	}
+	m.keys[table] = append(m.keys[table], slices.Clone(m.scratch[prefix:]))
 	m.count, m.size = m.count+1, m.size+len(m.scratch)
 }
 
@@ -180,15 +179,7 @@ func (m *mender) addKey(table int, at []int, row []change.Value) {
 // it is cut short, the same keys are collected and forgotten again.
 func (m *mender) reread(ctx context.Context, position stream.Position, records uint64) error {
 	for _, table := range slices.Sorted(maps.Keys(m.keys)) {
-		arrays := make([][]byte, len(m.keys[table]))
-		for i := range arrays {
-			arrays[i] = m.keys[table][i].Encode()
-		}
-		err := m.slice(ctx, m.schema.Tables[table], m.mark.Until, func(conn *pgx.Conn, snapshot mvcc.Snapshot, _ uint32) error {
-			m.mark.Blurred = m.mark.Blurred || !snapshot.Equal(m.mark.Until)
-			return m.read(ctx, conn, table, arrays)
-		})
-		if err != nil {
+		if err := m.rereadTable(ctx, table); err != nil {
 			return err
 		}
 	}
@@ -199,22 +190,55 @@ func (m *mender) reread(ctx context.Context, position stream.Position, records u
 	return m.out.flush()
 }
 
+func (m *mender) rereadTable(ctx context.Context, table int) error {
+	for keys := m.keys[table]; len(keys) > 0; {
+		if err := m.out.flush(); err != nil {
+			return err
+		}
+		n := min(len(keys), m.limit)
+		err := m.slice(ctx, m.schema.Tables[table], m.mark.Until, func(conn *pgx.Conn, snapshot mvcc.Snapshot, _ uint32) error {
+			m.mark.Blurred = m.mark.Blurred || !snapshot.Equal(m.mark.Until)
+			return m.read(ctx, conn, table, keys[:n])
+		})
+		switch {
+		case errors.Is(err, errFull):
+			m.out.discard()
+			m.limit = max(1, n/4)
+		case err != nil:
+			return err
+		default:
+			if keys = keys[n:]; len(m.out.data) < sliceBytes {
+				m.limit = min(2*m.limit, mendKeys)
+			}
+		}
+	}
+	return nil
+}
+
 func (m *mender) read(ctx context.Context, conn *pgx.Conn, table int, keys [][]byte) error {
 	t, mark := m.schema.Tables[table], m.mark.Encode()
+	columns, arrays := make([]codec.TextArray, len(t.Key)), make([][]byte, len(t.Key))
+	for _, key := range keys {
+		for i, r := 0, codec.NewReader(key); r.More(); i++ {
+			columns[i].Add(r.Bytes())
+		}
+	}
+	for i := range columns {
+		arrays[i] = columns[i].Encode()
+	}
 	m.out.start(transfer.Forget, table)
-	m.out.data = codec.AppendList(m.out.data, keys)
+	m.out.data = codec.AppendList(m.out.data, arrays)
 	m.out.cut(mark, false)
 
 	list, formats := selection(t)
-	sql := fmt.Sprintf("SELECT %s FROM ONLY %s t WHERE %s", list, t.SQL(), t.KeyIn(func(i int) string { return fmt.Sprintf("$%d::text[]", i+1) }))
-	rows := conn.PgConn().ExecParams(ctx, sql, keys, nil, []int16{pgx.BinaryFormatCode}, formats)
+	sql := fmt.Sprintf("SELECT %s FROM ONLY %s t WHERE %s", list, t.SQL(), t.KeyIn())
+	rows := conn.PgConn().ExecParams(ctx, sql, arrays, nil, []int16{pgx.BinaryFormatCode}, formats)
 	for rows.NextRow() {
-		if !m.out.add(table, rows.Values()) {
-			continue
+		if m.out.add(table, rows.Values()) {
+			m.out.cut(mark, false)
 		}
-		m.out.cut(mark, false)
-		if err := m.out.spill(); err != nil {
-			return err
+		if m.out.full() && len(keys) > 1 {
+			return errFull
 		}
 	}
 	_, err := rows.Close()

@@ -45,7 +45,7 @@ func (j job) sendRange(ctx context.Context, part transfer.Range, from copy.Progr
 			r.enter(snapshot, file)
 			return r.read(ctx, conn)
 		})
-		if err != nil {
+		if err != nil && !errors.Is(err, errFull) {
 			return err
 		}
 		if err := r.out.flush(); err != nil {
@@ -84,8 +84,9 @@ func (r *rangeReader) read(ctx context.Context, conn *pgx.Conn) error {
 			continue
 		}
 		r.out.cut(r.mark.Encode(), false)
-		if err := r.out.spill(); err != nil {
-			return err
+		if r.out.full() {
+			r.limit = 1
+			return errFull
 		}
 	}
 	if _, err := rows.Close(); err != nil {

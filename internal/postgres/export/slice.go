@@ -20,8 +20,8 @@ import (
 
 const (
 	sliceBytes = 2 << 20
-	// spillBytes is where a slice of unexpectedly large rows is sent while it is still being read.
-	spillBytes = 8 << 20
+	// fullBytes is where a slice of unexpectedly large rows is cut short.
+	fullBytes = 8 << 20
 	// maxImports bounds the snapshots that may be lost in a row before a slice begins.
 	maxImports = 4
 
@@ -31,7 +31,11 @@ const (
 		SET LOCAL synchronize_seqscans = off`
 )
 
-var errSnapshotLost = errors.New("the copy's snapshot was lost")
+var (
+	errSnapshotLost = errors.New("the copy's snapshot was lost")
+	// errFull abandons a query, and with it the session and its lock.
+	errFull = errors.New("the slice is full")
+)
 
 // slice calls fn in a transaction that has a table locked against being
 // rewritten, under the wanted snapshot if that is still held.
@@ -137,12 +141,12 @@ func (o *outbox) cut(mark []byte, done bool) {
 	o.chunks = append(o.chunks, pending{o.begun, copy.Progress{Mark: mark, Bytes: o.bytes, Done: done}})
 }
 
-// spill sends what is gathered if that has become too much to keep.
-func (o *outbox) spill() error {
-	if len(o.data) < spillBytes {
-		return nil
-	}
-	return o.flush()
+func (o *outbox) full() bool { return len(o.data) >= fullBytes }
+
+// discard forgets all that is gathered.
+func (o *outbox) discard() {
+	o.bytes -= int64(o.begun)
+	o.data, o.begun, o.chunks = o.data[:0], 0, o.chunks[:0]
 }
 
 // flush sends the chunks, of which none may be open.
@@ -154,7 +158,7 @@ func (o *outbox) flush() error {
 		}
 		start = chunk.end
 	}
-	if o.data, o.begun, o.chunks = o.data[:0], 0, o.chunks[:0]; cap(o.data) > 2*spillBytes {
+	if o.data, o.begun, o.chunks = o.data[:0], 0, o.chunks[:0]; cap(o.data) > 2*fullBytes {
 		o.data = nil
 	}
 	return nil

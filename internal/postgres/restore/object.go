@@ -43,11 +43,14 @@ func (r *Restorer) create(ctx context.Context, conn *pgx.Conn, o *schema.Object)
 	if o.AccessMethod != "" {
 		define = "SET LOCAL default_table_access_method = " + server.Ident(o.AccessMethod) + ";\n" + define
 	}
+	if o.Kind == "ACL" {
+		return r.grant(ctx, conn, o)
+	}
 	handOver := handOver(o)
 	if !o.AsOwner && handOver == "" {
 		return server.Exec(ctx, conn, define)
 	}
-	return r.lending(ctx, conn, o, func() error {
+	return r.lending(ctx, conn, o, o.Owner, func() error {
 		switch {
 		case !o.AsOwner:
 			return server.Exec(ctx, conn, define, handOver)
@@ -57,6 +60,24 @@ func (r *Restorer) create(ctx context.Context, conn *pgx.Conn, o *schema.Object)
 		}
 		return owner.Run(ctx, conn, r.roles[o.Owner].OID, define, owner.CatalogPath)
 	})
+}
+
+// grant sets an object's privileges. For one that someone other than the owner
+// passed on, pg_dump changes the session's user, which only a superuser may do.
+// Changing the role is enough, since granting runs no code.
+func (r *Restorer) grant(ctx context.Context, conn *pgx.Conn, o *schema.Object) error {
+	define := strings.ReplaceAll("\n"+o.Define, "\nRESET SESSION AUTHORIZATION;", "\nRESET ROLE;")
+	run := func() error { return server.Exec(ctx, conn, define) }
+	for _, role := range r.Schema.Roles {
+		for _, spelling := range []string{role, server.Ident(role)} {
+			if become := "\nSET SESSION AUTHORIZATION " + spelling + ";"; strings.Contains(define, become) {
+				define = strings.ReplaceAll(define, become, "\nSET ROLE "+server.Ident(role)+";")
+				inner := run
+				run = func() error { return r.lending(ctx, conn, o, role, inner) }
+			}
+		}
+	}
+	return run()
 }
 
 // createSchema accepts one that is there already, as public is.
@@ -80,10 +101,10 @@ func handOver(o *schema.Object) string {
 	return "ALTER " + strings.TrimSuffix(strings.TrimSuffix(name, ";\n"), " CASCADE") + " OWNER TO " + server.Ident(o.Owner)
 }
 
-// lending calls fn while an object's owner has the rights to make it. They are
+// lending calls fn while a role has the rights to make an object. They are
 // granted and revoked in one transaction, so no other session ever has them.
-func (r *Restorer) lending(ctx context.Context, conn *pgx.Conn, o *schema.Object, fn func() error) error {
-	role := r.roles[o.Owner]
+func (r *Restorer) lending(ctx context.Context, conn *pgx.Conn, o *schema.Object, to string, fn func() error) error {
+	role := r.roles[to]
 	if role.Super {
 		return fn()
 	}

@@ -36,11 +36,31 @@ func (r *Restorer) objectStep(o *schema.Object) step {
 		func(ctx context.Context, conn *pgx.Conn) error { return r.create(ctx, conn, o) }}
 }
 
-// maintain returns a step for a command that the server itself runs as the table's owner.
-func (r *Restorer) maintain(command string, name schema.Name) step {
-	return step{command + " " + name.SQL(), strings.ToLower(command) + " " + name.String(), func(ctx context.Context, conn *pgx.Conn) error {
-		path := server.Literal(owner.Path(r.Schema.SearchPath))
-		return server.Exec(ctx, conn, "SELECT set_config('search_path', "+path+", true)", command+" "+name.SQL())
+// A table is analyzed with its descendants, unless that would read a foreign one.
+const analyzeQuery = `
+	WITH RECURSIVE tree (oid) AS (SELECT $1::regclass::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = oid),
+	  family AS (SELECT oid, relkind, relhassubclass FROM tree JOIN pg_class USING (oid))
+	SELECT 'ANALYZE ' || oid::regclass FROM family
+	WHERE CASE WHEN 'f' IN (SELECT relkind FROM family) THEN relkind = 'r' AND NOT relhassubclass ELSE oid = $1::regclass END`
+
+const refreshQuery = `SELECT 'REFRESH MATERIALIZED VIEW ' || $1`
+
+// maintain returns a step for commands that the server itself runs as the table's
+// owner. If they fail, perhaps for want of a foreign server, the replica does without.
+func (r *Restorer) maintain(verb, query string, name schema.Name) step {
+	return step{verb + " " + name.SQL(), verb + " " + name.String(), func(ctx context.Context, conn *pgx.Conn) error {
+		commands, err := server.Column[string](ctx, conn, query, name.SQL())
+		if err != nil {
+			return err
+		}
+		path := "SELECT set_config('search_path', " + server.Literal(owner.Path(r.Schema.SearchPath)) + ", true)"
+		err = server.Exec(ctx, conn, slices.Concat([]string{"SAVEPOINT attempt", path}, commands)...)
+		// The classes of a conflict, a lack of resources and a shutdown, which pass.
+		if code := server.Code(err); code == "" || slices.Contains([]string{"40", "53", "57"}, code[:2]) {
+			return err
+		}
+		r.Logger.Warn("going on without a step that failed", "step", verb+" "+name.String(), "error", err)
+		return server.Exec(ctx, conn, "ROLLBACK TO attempt")
 	}}
 }
 
@@ -129,7 +149,7 @@ func (r *Restorer) Complete(ctx context.Context) error {
 	for _, t := range r.Schema.Tables {
 		// Analyzing a partitioned table covers its partitions.
 		if root := t.Lineage()[len(t.Ancestors)]; !roots[root] {
-			roots[root], analyses = true, append(analyses, r.maintain("ANALYZE", root))
+			roots[root], analyses = true, append(analyses, r.maintain("analyze", analyzeQuery, root))
 		}
 	}
 	if err := r.runSteps(ctx, analyses, builders()); err != nil {
@@ -146,27 +166,10 @@ func (r *Restorer) Complete(ctx context.Context) error {
 			rest = append(rest, r.objectStep(o))
 		}
 	}
-	if err := r.runSteps(ctx, append(rest, last...), 1); err != nil {
-		return err
-	}
-	return r.refresh(ctx)
-}
-
-// refresh fills the materialized views. One whose query fails here, perhaps for
-// want of a foreign server, stays unreadable rather than hold up the replica.
-func (r *Restorer) refresh(ctx context.Context) error {
 	for _, o := range r.Schema.Objects {
-		if o.Kind != "MATERIALIZED VIEW" || !slices.Contains(r.Schema.Populated, o.OID) {
-			continue
-		}
-		name := schema.Name{Schema: o.Namespace, Table: o.Name}
-		err := r.runSteps(ctx, []step{r.maintain("REFRESH MATERIALIZED VIEW", name)}, 1)
-		// The classes of a conflict, a lack of resources and a shutdown, which pass.
-		if code := server.Code(err); err != nil && (code == "" || slices.Contains([]string{"40", "53", "57"}, code[:2])) {
-			return err
-		} else if err != nil {
-			r.Logger.Warn("a materialized view is left unpopulated", "view", name.String(), "error", err)
+		if o.Kind == "MATERIALIZED VIEW" && slices.Contains(r.Schema.Populated, o.OID) {
+			last = append(last, r.maintain("refresh", refreshQuery, schema.Name{Schema: o.Namespace, Table: o.Name}))
 		}
 	}
-	return nil
+	return r.runSteps(ctx, append(rest, last...), 1)
 }

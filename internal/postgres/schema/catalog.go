@@ -21,8 +21,8 @@ const tablesQuery = `
 	SELECT c.oid, n.nspname, c.relname, c.relowner, c.relpersistence = 'u', c.relfilenode, c.relreplident::text,
 	  ARRAY(SELECT ARRAY[pn.nspname::text, p.relname::text] FROM pg_partition_ancestors(c.oid) a
 	        JOIN pg_class p ON p.oid = a.relid JOIN pg_namespace pn ON pn.oid = p.relnamespace WHERE p.oid <> c.oid),
+	  coalesce((SELECT string_agg(conbin::text, ' ') FROM pg_constraint WHERE conrelid = c.oid), ''), current_setting('is_superuser')::bool,
 	  concat_ws(' ',
-	    (SELECT string_agg(conbin::text, ' ') FROM pg_constraint WHERE conrelid = c.oid),
 	    (SELECT string_agg(stxexprs::text, ' ') FROM pg_statistic_ext WHERE stxrelid = c.oid),
 	    (SELECT string_agg(partexprs::text, ' ') FROM pg_partition_ancestors(c.oid) a JOIN pg_partitioned_table ON partrelid = a.relid)),
 	  c.relrowsecurity AND row_security_active(c.oid), coalesce(m.mute, ''), coalesce(m.unmute, '')
@@ -44,6 +44,8 @@ type tableRow struct {
 	File         uint32
 	Identity     string
 	Ancestors    [][]string
+	Checks       string
+	Superuser    bool
 	Trees        string
 	Policed      bool
 	Mute, Unmute string
@@ -118,10 +120,16 @@ func (row tableRow) table(pure pureFunctions) *Table {
 		Name: Name{row.Schema, row.Name}, OID: row.OID, Owner: row.Owner, Unlogged: row.Unlogged, File: row.File, Probe: -1,
 		Identity:   map[string]string{"d": defaultIdentity, "f": FullIdentity, "n": "NOTHING", "i": "NOTHING"}[row.Identity],
 		Identified: row.Identity == "f",
-		Code:       row.Policed || row.Mute != "" || !pure.inert(row.Trees),
+		Code:       row.Policed || row.Mute != "" || !pure.inert(row.Checks+row.Trees),
 	}
 	for _, name := range row.Ancestors {
 		t.Ancestors = append(t.Ancestors, Name{name[0], name[1]})
+	}
+	if row.Superuser && !pure.inert(row.Checks) {
+		// No command does this. The server loads a table's checks only if it counts any.
+		const count = "UPDATE pg_class SET relchecks = %s WHERE oid = %d"
+		t.Uncheck = fmt.Sprintf(count, "0", t.OID)
+		t.Recheck = fmt.Sprintf(count, "(SELECT count(*) FROM pg_constraint WHERE conrelid = pg_class.oid AND contype = 'c')", t.OID)
 	}
 	if row.Mute != "" {
 		t.Mute, t.Unmute = t.alter(row.Mute), t.alter(row.Unmute)

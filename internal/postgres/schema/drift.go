@@ -97,6 +97,9 @@ func (s *Schema) hiddenChanges(before *Schema) (changes []string) {
 	if !slices.EqualFunc(s.Tables, before.Tables, func(a, b *Table) bool { return a.Name == b.Name }) {
 		return []string{"other tables are chosen for replication"}
 	}
+	if s.Labels != before.Labels {
+		changes = append(changes, "the labels of an enum were changed and changed back")
+	}
 	for i, t := range s.Tables {
 		switch old := before.Tables[i]; {
 		case t.OID != old.OID:

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -44,4 +45,26 @@ func (t *Table) Match(r *change.Relation) ([]int, error) {
 		return nil, drifted("%s has another key or replica identity", t.Name)
 	}
 	return at, nil
+}
+
+// Contradiction says how a relation of the primary's own stream differs from the
+// schema, or returns "". It catches a change that was undone before anyone
+// looked, such as two tables or columns that swapped names for a time.
+func (s *Schema) Contradiction(oid uint32, r *change.Relation) string {
+	i := slices.IndexFunc(s.Tables, func(t *Table) bool { return t.OID == oid || t.Name == NameOf(r) })
+	if i < 0 {
+		return ""
+	}
+	t := s.Tables[i]
+	if t.OID != oid || t.Name != NameOf(r) {
+		return fmt.Sprintf("table %s was renamed or replaced", t.Name)
+	}
+	at, err := t.Match(r)
+	if drift, ok := errors.AsType[*DriftError](err); ok {
+		return drift.What
+	}
+	if !slices.IsSorted(at) {
+		return fmt.Sprintf("columns of %s were renamed or replaced", t.Name)
+	}
+	return ""
 }

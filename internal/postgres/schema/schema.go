@@ -27,6 +27,8 @@ type Schema struct {
 	// NotNulls are the constraints whose names pg_dump leaves to the server, which
 	// picks another if a table made earlier has borrowed it, as LIKE does.
 	NotNulls []NotNull
+	// Labels changes when a label of an enum does, even if it changes back.
+	Labels int64
 	// Populated lists the OIDs of the materialized views that hold rows.
 	Populated []uint32
 	// SearchPath is what the application's functions expect.
@@ -60,6 +62,10 @@ const rolesQuery = `
 	  SELECT refobjid FROM pg_shdepend WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database())))
 	ORDER BY 1`
 
+const labelsQuery = `
+	SELECT coalesce(sum(e.xmin::text::int8), 0) FROM pg_enum e JOIN pg_type t ON t.oid = e.enumtypid
+	JOIN pg_namespace n ON n.oid = t.typnamespace WHERE ` + UserSchema
+
 const publishedQuery = `
 	SELECT coalesce(r.oid, 0) FROM unnest($1::oid[]) WITH ORDINALITY t (oid, n)
 	LEFT JOIN (pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid AND p.pubname = '` + server.Name + `'
@@ -67,7 +73,8 @@ const publishedQuery = `
 	ORDER BY t.n`
 
 // dumpLockWait bounds how long pg_dump, holding some tables, waits for another.
-const dumpLockWait = "1s"
+// It is below the usual deadlock_timeout, so pg_dump gives way to a migration and not the reverse.
+const dumpLockWait = "500ms"
 
 // Read describes the primary's database as the session's transaction, which
 // must be repeatable-read, sees it.
@@ -110,6 +117,9 @@ func (s *Schema) complete(ctx context.Context, conn *pgx.Conn, tables []*Table, 
 		return err
 	}
 	if s.Populated, err = server.Column[uint32](ctx, conn, `SELECT oid FROM pg_class WHERE relkind = 'm' AND relispopulated`); err != nil {
+		return err
+	}
+	if err := conn.QueryRow(ctx, labelsQuery).Scan(&s.Labels); err != nil {
 		return err
 	}
 	if s.NotNulls, err = server.Rows[NotNull](ctx, conn, notNullsQuery); err != nil {

@@ -58,6 +58,10 @@ type Table struct {
 	// Mute and Unmute, around a write by the owner, hold off the triggers, rules
 	// and policies that would act on it even in a replica's session.
 	Mute, Unmute string
+	// Uncheck and Recheck, around a write and in its transaction, hold off CHECK
+	// constraints that may no longer pass for a row that the primary accepted, such
+	// as one on now(). They are empty if there is none, or the role is no superuser.
+	Uncheck, Recheck string
 }
 
 // Column is a column that the primary sends.
@@ -146,11 +150,11 @@ func (t *Table) Rereadable() bool {
 }
 
 // KeyIn returns the condition that the table called t has one of many keys,
-// whose i-th columns are the text array that fn(i) gives.
-func (t *Table) KeyIn(fn func(i int) string) string {
+// whose i-th columns are the text array in the i-th parameter.
+func (t *Table) KeyIn() string {
 	arrays := make([]string, len(t.Key))
 	for i := range t.Key {
-		arrays[i] = fmt.Sprintf("pg_catalog.unnest(%s) AS k%d", fn(i), i)
+		arrays[i] = fmt.Sprintf("pg_catalog.unnest($%d::pg_catalog.text[]) AS k%d", i+1, i)
 	}
 	return fmt.Sprintf("EXISTS (SELECT FROM (SELECT %s) u WHERE %s)", strings.Join(arrays, ", "),
 		t.KeyIs(func(i int, _ KeyColumn) string { return fmt.Sprintf("u.k%d", i) }))

@@ -12,7 +12,7 @@ import (
 // The SQLSTATEs that callers act on.
 const (
 	LockNotAvailable = "55P03"
-	UndefinedTable   = "42P01"
+	CheckViolation   = "23514"
 )
 
 // Ident quotes the parts of a name.

@@ -87,7 +87,7 @@ func (t *Target) catchUp(ctx context.Context, history stream.History, end stream
 		return err
 	}
 	defer r.close()
-	r.keep, r.last = seen.keep, end.Offset
+	r.keep, r.last, r.applier.Unchecked = seen.keep, end.Offset, true
 	return r.replay(ctx, transactions, func(stream.Position) {})
 }
 

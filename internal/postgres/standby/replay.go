@@ -109,6 +109,7 @@ func (t *Target) Apply(ctx context.Context, transactions stream.Reader, applied 
 		}
 	}
 	r, before := t.stream, t.state.position
+	r.applier.Unchecked = t.unchecked
 	err = r.replay(ctx, transactions, applied)
 	if err == nil && t.state.position == before {
 		err = t.rest(ctx, work)
@@ -144,7 +145,11 @@ func (t *Target) rest(ctx context.Context, work *watchdog.Work) error {
 func (t *Target) stop(ctx context.Context, cause error, applied func(stream.Position), work *watchdog.Work) error {
 	failed := t.stream.attempted
 	t.Close()
-	if t.state.stopped == "" {
+	retry := t.state.stopped == ""
+	if server.Code(cause) == server.CheckViolation && !t.unchecked {
+		t.unchecked, retry = true, true
+	}
+	if retry {
 		if cause = t.narrow(ctx, failed, applied, work); !apply.Permanent(cause) {
 			return cause
 		}
@@ -170,6 +175,6 @@ func (t *Target) narrow(ctx context.Context, failed stream.Position, applied fun
 		return err
 	}
 	defer r.close()
-	r.singly, r.last = true, failed.Offset
+	r.singly, r.last, r.applier.Unchecked = true, failed.Offset, t.unchecked
 	return r.replay(ctx, transactions, applied)
 }

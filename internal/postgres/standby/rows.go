@@ -127,10 +127,16 @@ func (w *rowWriter) endCopy() error {
 	if !here.Code {
 		return server.Exec(w.ctx, w.conn, insert, "DROP TABLE "+stageTable)
 	}
-	if err := owner.Run(w.ctx, w.conn, here.Owner, here.Mute+insert+here.Unmute, owner.Path(w.schema.SearchPath)); err != nil {
+	if err := server.Exec(w.ctx, w.conn, here.Uncheck); err != nil {
 		return err
 	}
-	return server.Exec(w.ctx, w.conn, "DROP TABLE "+stageTable)
+	err := owner.Run(w.ctx, w.conn, here.Owner, here.Mute+insert+here.Unmute, owner.Path(w.schema.SearchPath))
+	if server.Code(err) == server.CheckViolation {
+		return fmt.Errorf("%w: the primary has rows that no longer pass it, so make it NOT VALID there", err)
+	} else if err != nil {
+		return err
+	}
+	return server.Exec(w.ctx, w.conn, here.Recheck, "DROP TABLE "+stageTable)
 }
 
 // forget deletes rows by key. The table's own indexes come later, since until
@@ -153,7 +159,7 @@ func (w *rowWriter) forget(table int, body []byte) error {
 		fmt.Sprintf("CREATE INDEX IF NOT EXISTS %s%d ON %s (%s)", mendIndex, table, t.SQL(), strings.Join(columns, ", "))); err != nil {
 		return err
 	}
-	sql := "DELETE FROM ONLY " + t.SQL() + " t WHERE " + t.KeyIn(func(i int) string { return fmt.Sprintf("$%d::text[]", i+1) })
+	sql := "DELETE FROM ONLY " + t.SQL() + " t WHERE " + t.KeyIn()
 	if _, err := w.conn.PgConn().ExecParams(w.ctx, sql, keys, nil, []int16{pgx.BinaryFormatCode}, nil).Close(); err != nil {
 		return err
 	}

@@ -49,6 +49,8 @@ type Target struct {
 	// renew is set from the first Recover that sees the database to the next
 	// copy, if Overwrite is set and the replica had stopped.
 	renew, recovered bool
+	// unchecked is set once a row has failed a CHECK that it passed on the primary.
+	unchecked bool
 
 	mu      sync.Mutex
 	loading *loading

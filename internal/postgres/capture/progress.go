@@ -1,0 +1,77 @@
+package capture
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+
+	"github.com/replagent/replagent/watchdog"
+)
+
+// passIdle moves on over WAL that held nothing for the journal.
+func (a *appender) passIdle(reached pglogrepl.LSN, reply bool) error {
+	if a.rewound && reached >= a.mark.LSN {
+		return a.abandon()
+	}
+	var confirmed pglogrepl.LSN
+	if !a.rewound && uint64(reached) > a.confirmed.Load() && (reply || time.Since(a.saved) >= idlePeriod/2) {
+		if err := save(a.opts.Dir, idleFile, &idle{a.mark.Origin, a.mark.LSN, reached}); err != nil {
+			return fmt.Errorf("record how far the slot is: %w", err)
+		}
+		confirmed, a.saved = reached, time.Now()
+	}
+	if reply || reached != 0 {
+		a.advance(reached, confirmed)
+	}
+	if reply {
+		a.nudge()
+	}
+	return nil
+}
+
+func (a *appender) advance(reached, confirmed pglogrepl.LSN) {
+	a.reached.Store(max(a.reached.Load(), uint64(reached)))
+	a.progress.Notify()
+	if uint64(confirmed) > a.confirmed.Load() {
+		a.confirmed.Store(uint64(confirmed))
+		a.nudge()
+	}
+}
+
+func (a *appender) nudge() {
+	select {
+	case a.moved <- struct{}{}:
+	default:
+	}
+}
+
+// await returns once the journal has every commit before lsn. Each step towards it counts as work.
+func (a *appender) await(ctx context.Context, lsn pglogrepl.LSN, work *watchdog.Work) error {
+	last := a.reached.Load()
+	return a.progress.Until(ctx, func() bool {
+		now := a.reached.Load()
+		work.Advance(now - last)
+		last = now
+		return now >= uint64(lsn)
+	})
+}
+
+// post returns once a note is in the journal. A note that was taken is seen
+// through whatever becomes of ctx, so that the caller knows it was written.
+func (a *appender) post(ctx context.Context, schema uint64, records ...[]byte) error {
+	n := note{records, schema, make(chan struct{})}
+	select {
+	case a.notes <- n:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	select {
+	case <-n.written:
+		return nil
+	case <-a.stopped:
+		return errors.New("capture stopped")
+	}
+}
