@@ -46,6 +46,9 @@ func (t *Target) copyAside(ctx context.Context, work *watchdog.Work) error {
 	if err != nil {
 		return err
 	}
+	if err := removeUnfinished(db.File.Name() + live.AsideInfix); err != nil {
+		return err
+	}
 	path := live.AsideName(db.File.Name(), time.Now())
 	err = writeNewFile(path, func(file *os.File) error {
 		return errors.Join(image.CopyTo(ctx, file, work), live.Conform(file, info))

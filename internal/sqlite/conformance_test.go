@@ -105,12 +105,17 @@ func (d *database) Create(ctx context.Context) error {
 }
 
 func (d *database) Commit(ctx context.Context, rows enginetest.Rows) error {
-	return d.transact(ctx, "rw", func(tx *sql.Tx) (err error) {
+	return d.transact(ctx, "rw", func(tx *sql.Tx) error {
+		replace, err := tx.Prepare("REPLACE INTO kv VALUES (?, ?)")
+		if err != nil {
+			return err
+		}
+		defer replace.Close()
 		for key, value := range rows {
 			if value == nil {
 				_, err = tx.Exec("DELETE FROM kv WHERE key = ?", key)
 			} else {
-				_, err = tx.Exec("REPLACE INTO kv VALUES (?, ?)", key, value)
+				_, err = replace.Exec(key, value)
 			}
 			if err != nil {
 				return err

@@ -100,9 +100,12 @@ func TestDataThatAppearsDuringAFirstCopyNeedsOverwrite(t *testing.T) {
 	require.ErrorContains(t, p.StandbyError(), "--overwrite")
 	require.Equal(t, enginetest.Rows{1: []byte("mine")}, p.standby.rows())
 
+	unfinished := filepath.Join(filepath.Dir(p.standby.path), ".app.db.aside-20270102T101500.000000Z123")
+	require.NoError(t, os.WriteFile(unfinished, nil, 0o600))
 	p.StandbyOptions.Overwrite = true
 	p.StartStandby()
 	p.requireEqual()
+	require.NoFileExists(t, unfinished)
 	require.Len(t, p.Standby.Status().SetAside, 1)
 }
 

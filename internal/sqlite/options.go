@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -38,7 +39,7 @@ func (o Options) makeDir() error {
 	if err := os.MkdirAll(o.Dir, 0o700); err != nil {
 		return fmt.Errorf("create the engine's folder: %w", err)
 	}
-	return nil
+	return errors.Join(removeUnfinished(filepath.Join(o.Dir, hashesFile)), removeUnfinished(o.recordPath()))
 }
 
 func (o Options) live() live.Options { return live.Options{Path: o.Path, Logger: o.Logger} }

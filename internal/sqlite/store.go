@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/google/renameio/v2"
 	"github.com/zeebo/xxh3"
@@ -92,4 +93,17 @@ func writeNewFile(path string, fill func(*os.File) error) error {
 		return err
 	}
 	return sys.SyncDir(filepath.Dir(path))
+}
+
+// removeUnfinished deletes what a kill left of calls of writeNewFile for the
+// paths that begin with prefix.
+func removeUnfinished(prefix string) error {
+	dir, name := filepath.Split(prefix)
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), "."+name) {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
+		}
+	}
+	return err
 }

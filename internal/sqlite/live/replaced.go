@@ -157,7 +157,10 @@ func (db *DB) DropLog(logger *slog.Logger) error {
 	return errors.Join(append(errs, db.Abandon())...)
 }
 
+// AsideInfix comes between the name of a file and the time when it was set aside.
+const AsideInfix = ".aside-"
+
 // AsideName returns the name under which a file is kept when it is replaced.
 func AsideName(path string, now time.Time) string {
-	return path + ".aside-" + now.UTC().Format("20060102T150405.000000Z")
+	return path + AsideInfix + now.UTC().Format("20060102T150405.000000Z")
 }
