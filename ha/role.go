@@ -9,4 +9,8 @@ const (
 	RolePrimary Role = "primary"
 	// RoleStandby holds a live, readable replica.
 	RoleStandby Role = "standby"
+	// RoleElecting has lost its primary, or is on its way to being the next.
+	RoleElecting Role = "electing"
+	// RoleWitness votes and keeps the journal, and has no database.
+	RoleWitness Role = "witness"
 )

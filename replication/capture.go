@@ -13,7 +13,7 @@ import (
 )
 
 // keepCapturing runs the source's capture until ctx ends, again after each failure.
-func (p *Primary) keepCapturing(ctx context.Context) error {
+func (p *primary) keepCapturing(ctx context.Context) error {
 	var (
 		attempts   retry
 		escalation watchdog.Escalation[stream.Offset]
@@ -23,12 +23,18 @@ func (p *Primary) keepCapturing(ctx context.Context) error {
 
 	var err error
 	for {
+		if err := p.changed.Until(ctx, func() bool { return !p.look().paused }); err != nil {
+			return err
+		}
 		began, before := time.Now(), head()
 		if err = p.prepareJournal(err); err == nil {
 			err = p.capture(ctx, threshold)
 		}
 		if ctx.Err() != nil || errors.Is(err, ErrFatal) {
 			return err
+		}
+		if errors.Is(err, errPaused) {
+			continue
 		}
 		if errors.Is(err, watchdog.ErrEngineStalled) {
 			escalation.Fired(head())
@@ -43,7 +49,7 @@ func (p *Primary) keepCapturing(ctx context.Context) error {
 }
 
 // prepareJournal clears away what the last capture left, given how it ended.
-func (p *Primary) prepareJournal(last error) error {
+func (p *primary) prepareJournal(last error) error {
 	if !errors.Is(last, stream.ErrCorrupt) && p.journal.Err() == nil {
 		return p.journal.Abort()
 	}
@@ -55,11 +61,17 @@ func (p *Primary) prepareJournal(last error) error {
 // capture runs the source once, under a guard. An idle database and a wedged
 // capture look alike, so the guard asks for a flush now and then, and fires if
 // that, or the start, stands still.
-func (p *Primary) capture(ctx context.Context, threshold watchdog.Threshold) error {
+func (p *primary) capture(ctx context.Context, threshold watchdog.Threshold) error {
 	var resting atomic.Bool
 	crew := p.engine.begin(ctx)
+	defer p.set(func(c *condition) { c.running = false })
+	p.set(func(c *condition) {
+		if c.running = true; c.paused {
+			crew.end(errPaused)
+		}
+	})
 	crew.run(func(ctx context.Context) error {
-		err := p.opts.Source.Capture(ctx, p.journal, func() { p.setState(StateStreaming, nil) }, &p.work)
+		err := p.source.Capture(ctx, p.journal, func() { p.setState(StateStreaming, nil) }, &p.work)
 		if err == nil {
 			err = errors.New("it ended by itself")
 		}
@@ -72,7 +84,7 @@ func (p *Primary) capture(ctx context.Context, threshold watchdog.Threshold) err
 				break
 			}
 			resting.Store(false)
-			if err := p.opts.Source.Flush(ctx); err != nil && ctx.Err() == nil {
+			if err := p.source.Flush(ctx); err != nil && ctx.Err() == nil {
 				p.log.Warn("flush failed", "error", err)
 			}
 		}
@@ -90,31 +102,36 @@ func (p *Primary) capture(ctx context.Context, threshold watchdog.Threshold) err
 	return crew.wait()
 }
 
-func (p *Primary) setState(state State, err error) {
-	p.mu.Lock()
-	started := state == StateStreaming && p.state != state
-	p.state, p.lastError = state, err
-	p.mu.Unlock()
-	p.changed.Notify()
+func (p *primary) setState(state State, err error) {
+	var started bool
+	p.set(func(c *condition) {
+		started = state == StateStreaming && c.state != state
+		c.state, c.err, c.captured = state, err, c.captured || started
+	})
 	if started {
 		p.log.Info("capturing", "position", p.journal.Head().Position.String())
 	}
 }
 
-func (p *Primary) capturing() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.state == StateStreaming
+func (p *primary) capturing() bool { return p.look().state == StateStreaming }
+
+var errPaused = errors.New("capture is paused for a handover")
+
+// pauseCapture returns once nothing more is written to the journal.
+func (p *primary) pauseCapture(ctx context.Context) error {
+	p.set(func(c *condition) { c.paused = true })
+	p.engine.restart(errPaused)
+	return p.changed.Until(ctx, func() bool { return !p.look().running })
 }
 
 // flush returns a position that has all that the database had committed when
 // the call began. It outlasts a capture that is starting or being restarted.
-func (p *Primary) flush(ctx context.Context) (stream.Position, error) {
+func (p *primary) flush(ctx context.Context) (stream.Position, error) {
 	for attempts := (retry{}); ; {
 		if err := p.changed.Until(ctx, p.capturing); err != nil {
 			return stream.Position{}, err
 		}
-		err := p.opts.Source.Flush(ctx)
+		err := p.source.Flush(ctx)
 		if err == nil {
 			return p.journal.Head().Position, nil
 		}

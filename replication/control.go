@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -13,52 +14,61 @@ import (
 	"github.com/replagent/replagent/replication/stream"
 )
 
-// ackGap is the least time between two acknowledgements.
-const ackGap = 50 * time.Millisecond
-
 // controlLink is a standby's session with a primary. It ends when the
 // controller gives the primary up, and takes its data link with it.
 type controlLink struct {
-	standby  *Standby
+	standby  *standby
 	id       string
 	address  string
 	cluster  stream.ClusterID
+	epoch    stream.Epoch
 	link     *wire.Link
 	liveness *ha.Session
 	crew     *crew
 	pushed   wake.Signal
 
-	// Guarded by Standby.mu.
+	// Guarded by standby.mu.
 	flushAsked uint64
 	flushed    flush
+	promise    promise
+	// handover is set while this node asks to be the primary, and refusal is the answer.
+	handover bool
+	refusal  error
 }
 
 func (c *controlLink) alive() bool { return c != nil && c.crew.ctx.Err() == nil }
 
 // openControl connects to the primary at an address. The link lasts no longer than life.
-func (s *Standby) openControl(ctx, life context.Context, address string) (*controlLink, error) {
+func (s *standby) openControl(ctx, life context.Context, address string) (*controlLink, welcome, error) {
 	c := &controlLink{standby: s, id: rand.Text(), address: address}
-	link, w, err := dial(ctx, s.opts.Options, s.tuning(), address, s.opts.DialTLS,
-		hello{Purpose: purposeControl, Session: c.id})
+	link, w, err := s.dial(ctx, address, hello{Purpose: purposeControl, Session: c.id})
+	if w.Record.Cluster != "" && !errors.Is(err, ErrFatal) && !errors.Is(err, errSelf) {
+		// Even a node that refuses says who the primary is.
+		err = cmp.Or(s.join(w.Record), err)
+	}
+	if known := s.cluster.record(); err == nil && (w.Record.Epoch != known.Epoch || w.Member.ID != known.Primary) {
+		err = fmt.Errorf("%s is the primary of epoch %d, which is over", w.Member.Name, w.Record.Epoch)
+	}
 	if err != nil {
-		return nil, err
+		if link != nil {
+			link.Close()
+		}
+		return nil, w, err
 	}
-	c.link, c.cluster = link, w.Report.Head.Cluster
-	if err := s.checkCluster(s.replica.look(), c.cluster); err != nil {
-		link.Close()
-		return nil, err
-	}
+	c.link, c.cluster, c.epoch = link, w.Record.Cluster, w.Record.Epoch
 
 	c.crew = newCrew(life)
 	link.CloseWith(c.crew.ctx)
 	c.liveness = s.controller.Follow(c.lost)
 	link.OnFrame(func(wire.Kind) { c.liveness.Heard() })
-	s.update(func() { s.control, s.primary = c, w.Name })
+	s.update(func() { s.control, s.primaryName = c, w.Member.Name })
+	c.pushedAt(0)
 	s.reported(w.Report)
-	s.log.Info("connected", "peer", w.Name, "address", redact(address), "epoch", w.Report.Head.Epoch)
+	s.log.Info("connected", "peer", w.Member.Name, "address", redact(address), "epoch", c.epoch)
+	s.noteRole(func() { s.lostPrimary = false })
 
 	for _, task := range []func(context.Context) error{
-		c.listen, c.acknowledge, func(ctx context.Context) error { return link.KeepAlive(ctx, nil) },
+		c.listen, c.acknowledge, c.confirm, func(ctx context.Context) error { return link.KeepAlive(ctx, nil) },
 	} {
 		// Only the controller ends the session, so that there is one event.
 		c.crew.run(func(ctx context.Context) error {
@@ -68,15 +78,7 @@ func (s *Standby) openControl(ctx, life context.Context, address string) (*contr
 			return nil
 		})
 	}
-	return c, nil
-}
-
-// checkCluster refuses to follow a cluster other than the one whose data is here.
-func (s *Standby) checkCluster(v view, cluster stream.ClusterID) error {
-	if ours := v.cluster(); ours != "" && ours != cluster && !s.opts.Overwrite {
-		return notOurs(fmt.Sprintf("it belongs to another cluster, %s, and the primary's is %s", ours, cluster))
-	}
-	return nil
+	return c, w, nil
 }
 
 // lost is the controller's one event for this session.
@@ -91,29 +93,54 @@ func (c *controlLink) lost(loss *ha.LossError) {
 		s.update(func() { s.reconnects[cause]++ })
 	}
 	c.crew.end(loss)
+	s.noteRole(func() { s.lostPrimary = true })
 	s.changed.Notify()
 }
 
 func (c *controlLink) listen(context.Context) error {
 	s := c.standby
-	for limits := only(kindNOP, kindReport, kindFlushed); ; {
+	for limits := only(kindPush, kindFlushed, kindHandoverFailed, kindDismissed); ; {
 		kind, body, err := c.link.Receive(limits)
 		switch {
 		case err != nil:
-		case kind == kindReport:
-			err = handle(body, func(r report) error { s.reported(r); return nil })
+		case kind == kindPush:
+			err = handle(body, c.push)
 		case kind == kindFlushed:
 			err = handle(body, func(f flush) error { s.update(func() { c.flushed = f }); return nil })
+		case kind == kindHandoverFailed:
+			err = handle(body, func(f failure) error { s.update(func() { c.refusal = errors.New(f.Error) }); return nil })
+		case kind == kindDismissed:
+			s.life.restart(fmt.Errorf("%w: this node was removed from its cluster: start it again to rejoin", ErrFatal))
 		}
 		if err != nil {
 			return err
 		}
-		c.pushed.Notify()
 	}
 }
 
+func (c *controlLink) push(p push) error {
+	if p.Record != nil {
+		c.standby.cluster.learn(*p.Record)
+	}
+	if p.Report != nil {
+		c.standby.reported(*p.Report)
+	}
+	c.pushedAt(p.Sent)
+	return nil
+}
+
+// pushedAt makes the promise that answers a push.
+func (c *controlLink) pushedAt(sent time.Duration) {
+	s := c.standby
+	length := s.cluster.promise(c.epoch)
+	s.mu.Lock()
+	c.promise = promise{Sent: sent, Length: length}
+	s.mu.Unlock()
+	c.pushed.Notify()
+}
+
 // reported takes in where the primary stands.
-func (s *Standby) reported(r report) {
+func (s *standby) reported(r report) {
 	s.update(func() {
 		if r.Head.Offset < s.report.Head.Offset {
 			s.lag = lagClock{}
@@ -126,35 +153,10 @@ func (s *Standby) reported(r report) {
 	})
 }
 
-// acknowledge tells the primary where this node stands, after each push and each change.
-func (c *controlLink) acknowledge(ctx context.Context) error {
-	s := c.standby
-	for {
-		pushed, changed, applied := c.pushed.Next(), s.changed.Next(), s.replica.changed.Next()
-		synced, retuned := s.journal.Changed(), s.retuned.Next()
-		if err := send(c.link, kindAck, s.ack()); err != nil {
-			return err
-		}
-		select {
-		case <-pushed:
-		case <-changed:
-		case <-applied:
-		case <-synced:
-		case <-retuned:
-		case <-ctx.Done():
-		}
-		// Waiting after the change, not after the send, keeps this off the
-		// processor while that change is on its way to readers.
-		if err := wake.After(ctx, min(ackGap, s.tuning().Heartbeat.Interval/4)); err != nil {
-			return err
-		}
-	}
-}
-
 var errNoPrimary = errors.New("the primary is not connected")
 
 // flush returns a position that has all that the primary has committed by now.
-func (s *Standby) flush(ctx context.Context, c *controlLink) (stream.Position, error) {
+func (s *standby) flush(ctx context.Context, c *controlLink) (stream.Position, error) {
 	done, err := s.flushing.enter(ctx)
 	if err != nil {
 		return stream.Position{}, err

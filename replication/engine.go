@@ -3,6 +3,7 @@ package replication
 import (
 	"context"
 	"errors"
+	"io"
 	"time"
 
 	"github.com/replagent/replagent/copy"
@@ -10,8 +11,17 @@ import (
 	"github.com/replagent/replagent/watchdog"
 )
 
-// Source is an engine on a primary.
+// Engine is one database and the code that replicates it. At most one of its
+// sides is open at a time. If it is also a Switcher, its node can change role.
+type Engine interface {
+	OpenSource(ctx context.Context, cluster stream.ClusterID) (Source, error)
+	OpenTarget(ctx context.Context) (Target, error)
+}
+
+// Source is an engine on a primary. If it and the Target are also
+// verify.Freezers, replicas can be compared and repaired.
 type Source interface {
+	io.Closer
 	copy.Source
 	// Capture appends the database's commits to the journal until ctx ends,
 	// going on from journal.Head. It calls started once it is following the
@@ -25,6 +35,7 @@ type Source interface {
 // Target is an engine on a standby. Recover, Apply and the steps of a copy are
 // called one at a time. After any error the next call is Recover, with backoff.
 type Target interface {
+	io.Closer
 	copy.Target
 	// Recover finds out what the database holds, and changes no data. The
 	// history may be empty, or end before the database's position.

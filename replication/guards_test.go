@@ -28,10 +28,10 @@ func TestEachStallInACopyTripsItsOwnGuardAndResumes(t *testing.T) {
 			t.Run(name+" "+when, func(t *testing.T) {
 				simulate(t, func(t *testing.T, r *rig) {
 					r.fault(c.fault, after)
-					r.StandbyOptions.Tuning.CopyStall = c.copyStall
+					r.B.Options.Tuning.CopyStall = c.copyStall
 					r.Start()
-					r.requireFiresIn(c.threshold, c.cause)
-					require.InDelta(t, after*rowSize, r.after(0).Copy.DoneBytes, 2*rowSize)
+					require.InDelta(t, after*rowSize, r.after(time.Second).Copy.DoneBytes, 2*rowSize)
+					r.requireFiresIn(c.threshold-time.Second, c.cause)
 					r.write(rowCount, 10)
 					r.requireEqual()
 					r.requireCopiedOnce()
@@ -57,7 +57,7 @@ func TestChangesFlowingDoNotHideAStalledCopy(t *testing.T) {
 
 func TestIdleNarrowsOnceTheCopyIsFinished(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
-		r.StandbyOptions.Tuning.Heartbeat.Timeout = never
+		r.B.Options.Tuning.Heartbeat.Timeout = never
 		r.Start()
 		r.after(0)
 		r.Network.Swallow(true)
@@ -91,14 +91,14 @@ func TestAShorterThresholdAppliesToTheSilenceUnderWay(t *testing.T) {
 		r.after(10 * time.Second)
 		tuning := replication.DefaultTuning()
 		tuning.CopyStall = 30 * time.Second
-		r.Standby.Retune(tuning)
+		r.B.Retune(tuning)
 		r.requireFiresIn(20*time.Second, replication.CauseCopyStall)
 	})
 }
 
 func TestAStandbyWithShortThresholdsSetsItsPrimarysPace(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
-		tuning := &r.StandbyOptions.Tuning
+		tuning := &r.B.Options.Tuning
 		tuning.Idle, tuning.Heartbeat.Interval, tuning.Heartbeat.Timeout = time.Second, 100*time.Millisecond, 300*time.Millisecond
 		r.Start()
 		require.True(t, r.after(time.Minute).Ready)
@@ -160,7 +160,7 @@ func TestABlockedDatabaseIsNotBlamedOnThePrimary(t *testing.T) {
 			simulate(t, func(t *testing.T, r *rig) {
 				release := make(chan struct{})
 				r.target.On(step, blockUntil(release))
-				r.StandbyOptions.JournalMaxSize = 1 << 20
+				r.B.Options.JournalMaxSize = 1 << 20
 				if step == enginetest.StepApply {
 					r.Start()
 					r.Wait()
@@ -177,9 +177,9 @@ func TestABlockedDatabaseIsNotBlamedOnThePrimary(t *testing.T) {
 				require.Less(t, r.Network.Sent(), int64(extra/2), "the link was not held back")
 
 				// The primary's death is noticed all the same.
-				r.StopPrimary()
+				r.A.Stop()
 				require.False(t, r.after(time.Second).Ready)
-				r.StartPrimary()
+				r.A.Start()
 				close(release)
 				r.requireEqual()
 			})
@@ -190,7 +190,7 @@ func TestABlockedDatabaseIsNotBlamedOnThePrimary(t *testing.T) {
 func TestTheSupervisorFiresWhenFramesFlowAndTheCursorIsStuck(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		// No other guard is in reach, and the journal keeps moving.
-		r.StandbyOptions.Tuning.StreamStall = never
+		r.B.Options.Tuning.StreamStall = never
 		r.source.On(enginetest.StepRead, func(ctx context.Context, _ *watchdog.Work) error { return sleep(ctx, time.Minute) })
 		r.target.On(enginetest.StepCommit, hang)
 		r.Start()

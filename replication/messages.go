@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/replagent/replagent/copy"
+	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/replication/internal/wire"
 	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/replication/verify"
@@ -15,12 +16,15 @@ import (
 // The kinds of message. Batches and chunks are binary, and the rest JSON.
 const (
 	// On the control link, from the primary.
-	kindNOP wire.Kind = wire.FirstKind + iota
-	kindReport
+	kindPush wire.Kind = wire.FirstKind + iota
 	kindFlushed
+	kindHandoverFailed
+	kindDismissed
 	// On the control link, from the standby.
 	kindAck
+	kindHeld
 	kindFlush
+	kindHandover
 	// On the data link, from the standby.
 	kindResume
 	kindCopyReady
@@ -38,6 +42,8 @@ const (
 	kindSums
 	kindItemsAsk
 	kindItems
+	// On a Raft link, from the dialer.
+	kindRaft
 )
 
 func isCopyFrame(kind wire.Kind) bool { return kind >= kindCopyStart && kind <= kindCopyComplete }
@@ -59,7 +65,7 @@ func only(kinds ...wire.Kind) func(wire.Kind) int {
 			limits[kind] = maxPlanMessage
 		case kindCopyReady:
 			limits[kind] = copy.MaxBasis
-		case kindBatches:
+		case kindBatches, kindRaft:
 			limits[kind] = 2 * maxSmallMessage
 		case kindChunk:
 			limits[kind] = maxChunkMessage
@@ -82,14 +88,18 @@ const (
 	purposeControl purpose = "control"
 	purposeData    purpose = "data"
 	purposeVerify  purpose = "verify"
+	purposeFetch   purpose = "fetch"
+	purposeRaft    purpose = "raft"
 	purposeProbe   purpose = "probe"
 )
 
-// identity says who a node is.
+// identity says who a node is, and what it knows of its cluster.
 type identity struct {
-	Node   string `json:"node"`
-	Name   string `json:"name"`
-	Engine string `json:"engine"`
+	// Member has no address if the node does not listen.
+	Member ha.Member `json:"member"`
+	// Engine is empty on a witness.
+	Engine string    `json:"engine"`
+	Record ha.Record `json:"record,omitzero"`
 }
 
 // hello opens a link.
@@ -123,15 +133,40 @@ type report struct {
 	// Capturing is false while Head may be behind the database.
 	Capturing bool   `json:"capturing"`
 	Trouble   string `json:"trouble,omitempty"`
+	// Awaited is set while commits wait for a majority to hold them.
+	Awaited bool `json:"awaited,omitempty"`
+}
+
+// push is a heartbeat. With neither a report nor a record it is a NOP.
+type push struct {
+	// Sent is the time since the welcome, on the primary's clock.
+	Sent   time.Duration `json:"sent"`
+	Report *report       `json:"report,omitempty"`
+	Record *ha.Record    `json:"record,omitempty"`
+}
+
+// promise answers the push that was sent at a time.
+type promise struct {
+	Sent   time.Duration `json:"sent"`
+	Length time.Duration `json:"length"`
 }
 
 // ack is where a standby stands.
 type ack struct {
 	Applied stream.Position `json:"applied"`
-	// Durable is zero until the standby has a whole replica.
-	Durable stream.Position `json:"durable"`
 	Status  StandbyStatus   `json:"status"`
 	Pace    pace            `json:"pace"`
+	Promise promise         `json:"promise"`
+}
+
+// held is what a standby has durably. It is apart from ack since a commit may
+// be waiting for it.
+type held struct {
+	Position stream.Position `json:"position"`
+	// Whole is set if there is a replica to apply it to, and Applied, during a
+	// handover, if that has been done.
+	Whole   bool `json:"whole,omitempty"`
+	Applied bool `json:"applied,omitempty"`
 }
 
 // flush asks for a position that has all that is committed by now, and
@@ -204,7 +239,7 @@ type itemsAsk struct {
 
 // message is every body that is JSON.
 type message interface {
-	hello | welcome | report | ack | flush | resume | streamStart | copyPlan | workDone | copyComplete | failure |
+	hello | welcome | push | held | ha.Envelope | ack | flush | resume | streamStart | copyPlan | workDone | copyComplete | failure |
 		viewTaken | itemsAsk | verify.Collection
 }
 

@@ -1,124 +1,75 @@
 package replication
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
-	"sync/atomic"
-	"time"
-
-	"github.com/replagent/replagent/internal/journal"
-	"github.com/replagent/replagent/internal/wake"
-	"github.com/replagent/replagent/replication/internal/wire"
-	"github.com/replagent/replagent/replication/stream"
 )
 
 // DefaultJournalMaxSize is used when Options.JournalMaxSize is zero.
 const DefaultJournalMaxSize = 4 << 30
 
-// Options are what every node needs.
+// Options configure a Node.
 type Options struct {
-	// Name is for operators, and NodeID is what identifies the node.
-	Name, NodeID string
-	// Engine names the kind of database. Both ends must have the same.
-	Engine string
+	// Name is for operators. What identifies a node is a random id in Dir.
+	Name string
+	// Engine is nil on a witness. Kind names its kind of database, which must be
+	// the same on every node that has one.
+	Engine Engine
+	Kind   string
 	Token  Token
-	// JournalDir belongs to this node alone.
-	JournalDir     string
+	// Dir holds the journal and the cluster's record, and is this node's alone.
+	Dir            string
 	JournalMaxSize int64
 	// Tuning is DefaultTuning if it is zero.
 	Tuning Tuning
 	Logger *slog.Logger
-	// Dial, if set, replaces TCP.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
-}
 
-// PrimaryOptions configure a Primary.
-type PrimaryOptions struct {
-	Options
-	Cluster stream.ClusterID
-	Source  Source
-	// Listener is closed when Run returns.
-	Listener net.Listener
-	// TLS is usually Token.ServerTLS, and nil behind a proxy that ends TLS.
-	TLS   *tls.Config
-	Fault *Fault
-}
-
-// StandbyOptions configure a Standby.
-type StandbyOptions struct {
-	Options
-	// Follow lists URLs at which the primary may be, tried in turn.
+	// Follow lists URLs at which a member may be found. A node that has never
+	// run and follows nobody founds a cluster. From then on Dir decides its role.
 	Follow []string
 	// DialTLS is usually Token.ClientTLS.
 	DialTLS *tls.Config
-	Target  Target
+	// Dial, if set, replaces TCP.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Overwrite allows replacing data that is not this cluster's.
 	Overwrite bool
-	// Listener, if set, tells other nodes that this one is not the primary.
-	Listener net.Listener
-	TLS      *tls.Config
+
+	// Listener is needed by a primary and by a voter, and is closed when Run
+	// returns. Advertise is the URL at which others reach it.
+	Listener  net.Listener
+	Advertise string
+	// TLS is usually Token.ServerTLS, and nil behind a proxy that ends TLS.
+	TLS *tls.Config
+
+	// Voter makes this node a voting member. A witness always is.
+	Voter bool
+	// AutoFailover, on a primary, arms failover once there are three voters. It
+	// then stays armed, whatever any node's options say.
+	AutoFailover bool
+
+	// Fault is for tests.
+	Fault *Fault
 }
 
-// node is what primaries and standbys have in common.
-type node struct {
-	identity identity
-	key      []byte
-	log      *slog.Logger
-	journal  *journal.Journal
-	tuned    atomic.Pointer[Tuning]
-	retuned  wake.Signal
-}
+func (o Options) witness() bool { return o.Engine == nil }
 
-func (o Options) identity() identity {
-	return identity{Node: o.NodeID, Name: clip(o.Name), Engine: o.Engine}
-}
-
-func (n *node) open(o Options) (err error) {
-	tuning := cmp.Or(o.Tuning, DefaultTuning())
-	if o.Token.Reveal() == "" || o.NodeID == "" {
-		return errors.New("a node needs a token and an id")
+func (o Options) validate() error {
+	_, switches := o.Engine.(Switcher)
+	switch {
+	case o.Token.Reveal() == "" || o.Dir == "":
+		return errors.New("a node needs a token and a folder")
+	case (o.Voter || o.witness()) && (o.Listener == nil || o.Advertise == ""):
+		return errors.New("a voter needs to listen, and to advertise where")
+	case (o.Voter || o.AutoFailover) && !o.witness() && !switches:
+		return errors.New("failover needs an engine that is a Switcher")
+	case len(o.Advertise) > maxLabel || len(o.Name) > maxLabel:
+		return errors.New("a name or an address is over 200 bytes")
 	}
-	if err := tuning.Validate(); err != nil {
-		return err
-	}
-	n.identity, n.key, n.log = o.identity(), o.Token.helloKey(), cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	n.tuned.Store(&tuning)
-	n.journal, err = journal.Open(journal.Options{
-		Dir: o.JournalDir, MaxSize: cmp.Or(o.JournalMaxSize, DefaultJournalMaxSize), Logger: n.log,
-	})
-	return err
+	return o.Tuning.Validate()
 }
 
-func (n *node) tuning() *Tuning { return n.tuned.Load() }
-
-// Retune changes the settings of a running node, waits under way included.
-// The tuning must pass Validate.
-func (n *node) Retune(t Tuning) {
-	n.tuned.Store(&t)
-	n.retuned.Notify()
-}
-
-// serve accepts links until ctx ends.
-func (n *node) serve(ctx context.Context, listener net.Listener, config *tls.Config,
-	answer func(*wire.Link, hello) (welcome, func(context.Context)),
-) error {
-	server := wire.Server{
-		TLS: config, Key: n.key, Logger: n.log,
-		Deadline: func() time.Duration { return n.tuning().Handshake },
-		Answer: func(link *wire.Link, body []byte) ([]byte, func(context.Context), error) {
-			h, err := decode[hello](body)
-			if err != nil {
-				return nil, nil, err
-			}
-			w, use := answer(link, h)
-			w.identity = n.identity
-			body, err = encode(w)
-			return body, use, err
-		},
-	}
-	return server.Serve(ctx, listener)
-}
+// maxLabel keeps a full record small enough for a hello.
+const maxLabel = 200

@@ -1,10 +1,10 @@
 package replication
 
 import (
-	"context"
 	"errors"
 	"time"
 
+	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/internal/journal"
 	"github.com/replagent/replagent/replication/internal/wire"
 	"github.com/replagent/replagent/replication/stream"
@@ -19,11 +19,13 @@ const (
 )
 
 // peer is a standby as its primary remembers it, across sessions. All of it is
-// guarded by Primary.mu.
+// guarded by primary.mu.
 type peer struct {
 	session *peerSession // nil while it is away
 	ack     ack
 	acked   time.Time
+	held    held
+	member  ha.Member
 	// backlog keeps the journal that its copy still needs.
 	backlog *journal.Pin
 	grace   *time.Timer
@@ -32,13 +34,12 @@ type peer struct {
 var errReplaced = errors.New("the standby has connected again")
 
 // join begins a session for a control link, in place of any earlier one.
-func (p *Primary) join(link *wire.Link, h hello) *peerSession {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	known := p.peers[h.Node]
+// The caller holds mu.
+func (p *primary) join(link *wire.Link, h hello) *peerSession {
+	known := p.peers[h.Member.ID]
 	if known == nil {
 		known = &peer{backlog: p.journal.NewPin(journal.Yielding)}
-		p.peers[h.Node] = known
+		p.peers[h.Member.ID] = known
 	}
 	if known.session != nil {
 		known.session.crew.end(errReplaced)
@@ -46,26 +47,31 @@ func (p *Primary) join(link *wire.Link, h hello) *peerSession {
 	if known.grace != nil {
 		known.grace.Stop()
 	}
-	known.ack.Pace = h.Pace
+	known.member, known.ack.Pace = h.Member, h.Pace
 	known.session = &peerSession{
-		primary: p, peer: known, hello: h, control: link, crew: newCrew(context.Background()),
-		log: p.log.With("peer", h.Name), flushes: make(chan uint64, maxFlushes),
+		primary: p, peer: known, hello: h, control: link, crew: newCrew(p.crew.ctx),
+		log: p.log.With("peer", h.Member.Name), flushes: make(chan uint64, maxFlushes),
+		began: time.Now(), found: p.journal.Head().Position,
 	}
 	return known.session
 }
 
-// session returns the session that a data link belongs to, or nil.
-func (p *Primary) session(h hello) *peerSession {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if known := p.peers[h.Node]; known != nil && known.session != nil && known.session.hello.Session == h.Session {
+// session returns the session that a data link belongs to, or nil. The caller holds mu.
+func (p *primary) session(h hello) *peerSession {
+	if known := p.peers[h.Member.ID]; known != nil && known.session != nil && known.session.hello.Session == h.Session {
 		return known.session
 	}
 	return nil
 }
 
+func (p *primary) connected(id ha.NodeID) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.peers[id] != nil && p.peers[id].session != nil
+}
+
 // leave records the end of a session.
-func (p *Primary) leave(s *peerSession) {
+func (p *primary) leave(s *peerSession) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if s.peer.session != s {
@@ -73,7 +79,7 @@ func (p *Primary) leave(s *peerSession) {
 	}
 	s.peer.session, s.peer.grace = nil, time.AfterFunc(copyGrace, s.peer.backlog.Release)
 
-	var oldest string
+	var oldest ha.NodeID
 	absent := 0
 	for id, known := range p.peers {
 		if known.session == nil {

@@ -3,6 +3,7 @@ package replication
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/internal/wake"
 	"github.com/replagent/replagent/replication/internal/wire"
+	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
 )
 
@@ -20,26 +22,28 @@ const maxFlushes = 4
 // peerSession is the primary's end of one control link, and owns the data
 // links that come and go under it.
 type peerSession struct {
-	primary *Primary
+	primary *primary
 	peer    *peer
 	hello   hello
 	control *wire.Link
 	crew    *crew
 	log     *slog.Logger
+	// began is when the welcome was made, and found the journal's head then.
+	began time.Time
+	found stream.Position
 
-	flushes    chan uint64
-	data       restarter
-	verifying  restarter
-	repaced    wake.Signal
-	heartbeats atomic.Int64
+	flushes     chan uint64
+	data        restarter
+	verifying   restarter
+	repaced     wake.Signal
+	heartbeats  atomic.Int64
+	handingOver atomic.Bool
 }
 
-// run serves the control link until it or ctx ends. The welcome has told the
-// standby the first report.
-func (s *peerSession) run(ctx context.Context, told report) {
+// run serves the control link until it ends. The welcome was its first push.
+func (s *peerSession) run(told welcome) {
 	p := s.primary
-	defer context.AfterFunc(ctx, func() { s.crew.end(context.Cause(ctx)) })()
-	defer s.control.CloseWith(s.crew.ctx)()
+	s.control.CloseWith(s.crew.ctx)
 	s.log.Info("standby connected", "address", s.control.RemoteAddr().String())
 
 	// A standby that is paused for backpressure is silent on the data link, but
@@ -50,7 +54,7 @@ func (s *peerSession) run(ctx context.Context, told report) {
 	s.control.OnBytes(idle.Feed)
 	s.crew.run(idle.Run)
 	s.crew.run(func(ctx context.Context) error { return s.keepAlive(ctx, s.control) })
-	s.crew.run(func(ctx context.Context) error { return s.push(ctx, told) })
+	s.crew.run(func(ctx context.Context) error { return s.push(ctx, told.Report, told.Record.Version) })
 	s.crew.run(func(context.Context) error { return s.listen(idle) })
 	s.crew.run(s.answerFlushes)
 	s.crew.run(func(ctx context.Context) error {
@@ -59,7 +63,7 @@ func (s *peerSession) run(ctx context.Context, told report) {
 
 	err := s.crew.wait()
 	p.leave(s)
-	if ctx.Err() == nil {
+	if p.crew.ctx.Err() == nil {
 		s.log.Info("standby disconnected", "cause", err.Error())
 	}
 }
@@ -77,23 +81,30 @@ func (s *peerSession) keepAlive(ctx context.Context, link *wire.Link) error {
 	})
 }
 
-// push sends reports, and NOPs when there is nothing to report.
-func (s *peerSession) push(ctx context.Context, told report) error {
-	p := s.primary
-	for pusher := ha.NewPusher(time.Now()); ; {
-		moved, changed, repaced := p.journal.Changed(), p.changed.Next(), s.repaced.Next()
-		now := p.report()
-		what, wait := pusher.Next(s.pace().Heartbeat, now != told, time.Now())
+var errNotServing = errors.New("this node has no lease")
 
-		var err error
+// push sends reports, and NOPs when there is nothing to report.
+func (s *peerSession) push(ctx context.Context, told report, version uint64) error {
+	p := s.primary
+	for pusher := ha.NewPusher(s.began); ; {
+		moved, changed, repaced, decided := p.journal.Changed(), p.changed.Next(), s.repaced.Next(), p.cluster.changed.Next()
+		now, record := p.report(), p.cluster.record()
+		news := now != told || record.Version != version
+		what, wait := pusher.Next(s.pace().Heartbeat, news, time.Now())
+		m := push{Sent: time.Since(s.began)}
+		if !p.serving() {
+			return errNotServing
+		}
+
 		switch what {
 		case ha.PushReport:
-			told, err = now, send(s.control, kindReport, now)
+			if m.Report, told = &now, now; record.Version != version {
+				m.Record, version = &record, record.Version
+			}
 		case ha.PushNOP:
 			s.heartbeats.Add(1)
-			err = s.control.Send(kindNOP, nil, wire.Mode{})
 		case ha.PushNothing:
-			if now != told {
+			if news {
 				moved, changed = nil, nil // a report is due, and more news won't hasten it
 			}
 			select {
@@ -101,37 +112,34 @@ func (s *peerSession) push(ctx context.Context, told report) error {
 			case <-moved:
 			case <-changed:
 			case <-repaced:
+			case <-decided:
 			case <-ctx.Done():
 				return nil
 			}
+			continue
 		}
-		if err != nil {
+		if err := send(s.control, kindPush, m); err != nil {
 			return err
 		}
 	}
 }
 
 func (s *peerSession) listen(idle *watchdog.Idle) error {
-	for limits := only(kindAck, kindFlush); ; {
+	for limits := only(kindAck, kindHeld, kindFlush, kindHandover); ; {
 		kind, body, err := s.control.Receive(limits)
-		if err != nil {
-			return err
-		}
-		if kind == kindAck {
+		switch {
+		case err != nil:
+		case kind == kindAck:
 			err = handle(body, func(a ack) error {
 				idle.SetCopying(a.Status.State == StateCopying || a.Status.State == StateFinishing)
-				s.acknowledged(a)
-				return nil
+				return s.acknowledged(a)
 			})
-		} else {
-			err = handle(body, func(f flush) error {
-				select {
-				case s.flushes <- f.ID:
-					return nil
-				default:
-					return errors.New("the standby asked for too many flushes at once")
-				}
-			})
+		case kind == kindHeld:
+			err = handle(body, s.holds)
+		case kind == kindFlush:
+			err = handle(body, s.queueFlush)
+		case !s.handingOver.Swap(true):
+			s.crew.run(s.answerHandover)
 		}
 		if err != nil {
 			return err
@@ -139,8 +147,12 @@ func (s *peerSession) listen(idle *watchdog.Idle) error {
 	}
 }
 
-func (s *peerSession) acknowledged(a ack) {
+func (s *peerSession) acknowledged(a ack) error {
 	p := s.primary
+	if a.Promise.Sent > time.Since(s.began) {
+		return fmt.Errorf("%w: an answer to a push that was never sent", wire.ErrBadFrame)
+	}
+	p.cluster.promised(s.hello.Member.ID, p.epoch, s.began.Add(a.Promise.Sent), a.Promise.Length)
 	p.mu.Lock()
 	before := s.peer.ack
 	if s.peer.session == s {
@@ -150,8 +162,28 @@ func (s *peerSession) acknowledged(a ack) {
 	if a.Pace != before.Pace {
 		s.repaced.Notify()
 	}
-	if a.Durable != before.Durable {
-		p.changed.Notify()
+	return nil
+}
+
+// holds takes in what the standby has, if that is of this history.
+func (s *peerSession) holds(h held) error {
+	p := s.primary
+	if p.journal.Contains(h.Position) != nil {
+		h = held{}
+	}
+	p.mu.Lock()
+	s.peer.held = h
+	p.mu.Unlock()
+	p.heldMoved.Notify()
+	return nil
+}
+
+func (s *peerSession) queueFlush(f flush) error {
+	select {
+	case s.flushes <- f.ID:
+		return nil
+	default:
+		return errors.New("the standby asked for too many flushes at once")
 	}
 }
 

@@ -3,11 +3,12 @@ package replication
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/internal/wake"
@@ -16,95 +17,215 @@ import (
 	"github.com/replagent/replagent/watchdog"
 )
 
-// Primary captures a database and serves its standbys.
-type Primary struct {
-	node
-	opts    PrimaryOptions
-	work    watchdog.Work
-	engine  restarter
-	changed wake.Signal
+// primary is a node for the length of one epoch that it leads. It answers
+// heartbeats from the start, while its database may still be being promoted.
+type primary struct {
+	*Node
+	epoch stream.Epoch
+	crew  *crew
+	// source may be used once condition.captured is set.
+	source    Source
+	work      watchdog.Work
+	links     sync.WaitGroup
+	changed   wake.Signal
+	heldMoved wake.Signal
+	// administering is held through a handover or a removal.
+	administering turn
 
 	mu        sync.Mutex
-	state     State
-	lastError error
-	peers     map[string]*peer // by node id
+	condition condition
+	peers     map[ha.NodeID]*peer
 }
 
-// NewPrimary opens the journal. Run must be called to close it again.
-func NewPrimary(opts PrimaryOptions) (*Primary, error) {
-	if opts.Cluster == "" {
-		return nil, errors.New("a primary needs a cluster id")
+// condition is a primary's state.
+type condition struct {
+	state State
+	err   error
+	// running is set while Capture is being called, paused while it must not
+	// be, and captured once it has started.
+	running, paused, captured bool
+	// greeted is set once absent members have had the chance to depose it.
+	greeted bool
+	// open and fenced are both false until the first of them is made so.
+	open, fenced bool
+	handingOver  bool
+	// majority is set once the engine has been asked for majority commit, and
+	// awaited if commits then do wait.
+	majority, awaited bool
+	// sound is when the database and the disk last answered.
+	sound time.Time
+	// displaced is why this node must take no writes at all.
+	displaced error
+}
+
+// lead plays the primary until ctx ends.
+func (n *Node) lead(ctx context.Context, record ha.Record, patient, restarted bool) error {
+	p := &primary{
+		Node: n, epoch: record.Epoch, crew: newCrew(ctx), administering: newTurn(), peers: map[ha.NodeID]*peer{},
+		condition: condition{state: StateStarting, sound: time.Now(), greeted: !restarted || record.Armed()},
 	}
-	p := &Primary{opts: opts, state: StateStarting, peers: map[string]*peer{}}
-	if err := p.open(opts.Options); err != nil {
-		return nil, err
+	if n.cluster.look().side != sidePrimary {
+		p.condition.state = StatePromoting
 	}
-	if p.journal.Head().Position.Cluster != opts.Cluster {
-		// The random hash keeps this history apart from one that was lost.
-		if err := p.journal.Reset(stream.Position{Cluster: opts.Cluster, Epoch: 1, Hash: rand.Uint64()}); err != nil {
-			return nil, errors.Join(err, p.journal.Close())
+	n.noteRole(func() { n.asPrimary, n.lostPrimary = p, false })
+	p.crew.run(func(ctx context.Context) error { return p.operate(ctx, record, patient) })
+	p.crew.run(p.keepFence)
+	p.crew.run(p.watchHealth)
+	p.crew.run(func(ctx context.Context) error {
+		if !p.look().greeted {
+			n.greetAbsent(ctx, record, 2*n.tuning().Heartbeat.Interval)
+			p.set(func(c *condition) { c.greeted = true })
+		}
+		return nil
+	})
+
+	err := p.crew.wait()
+	n.noteRole(func() { n.asPrimary = nil })
+	p.mu.Lock() // answer has seen that the crew has ended, or has added its link
+	peers := slices.Collect(maps.Values(p.peers))
+	p.mu.Unlock()
+	p.links.Wait()
+	for _, peer := range peers {
+		peer.backlog.Release()
+	}
+	if p.source != nil {
+		if err := p.source.Close(); err != nil {
+			n.log.Error("cannot close the database", "error", err)
 		}
 	}
-	return p, nil
+	return err
 }
 
-// Run works until ctx ends, and then returns nil. It returns an error only
-// for what trying again cannot mend.
-func (p *Primary) Run(ctx context.Context) error {
-	if f := p.opts.Fault; f != nil {
-		p.log.Warn("test fault armed", "kind", f.Kind, "after", f.After)
+// operate gets the database ready, and then captures it.
+func (p *primary) operate(ctx context.Context, record ha.Record, patient bool) error {
+	failed := func(err error) {
+		if err != nil {
+			p.setState(StateStopped, err)
+		}
 	}
-	crew := newCrew(ctx)
-	crew.run(p.keepCapturing)
-	crew.run(func(ctx context.Context) error { return p.journal.KeepSynced(ctx, p.engine.restart) })
-	crew.run(func(ctx context.Context) error { return p.serve(ctx, p.opts.Listener, p.opts.TLS, p.answer) })
-	err := crew.wait()
-	if ctx.Err() != nil {
-		err = nil
+	err := p.persist(ctx, "take over", failed, func() error { return p.takeOver(ctx, record) })
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, p.journal.Close())
+	err = p.persist(ctx, "open the database", failed, func() error {
+		// A database server that is down is waited for in any case.
+		if err := p.requireMajority(ctx, p.cluster.record().Armed()); err != nil {
+			return err
+		}
+		source, err := p.opts.Engine.OpenSource(ctx, record.Cluster)
+		if err == nil {
+			p.source = source
+		}
+		return fatalUnless(patient, err)
+	})
+	if err != nil {
+		return err
+	}
+	if p.journal.Head().Position.Cluster != record.Cluster {
+		// The random hash keeps this history apart from one that was lost.
+		if err := p.journal.Reset(stream.Position{Cluster: record.Cluster, Epoch: p.epoch, Hash: rand.Uint64()}); err != nil {
+			return err
+		}
+	}
+	p.journal.SetEpoch(p.epoch)
+	p.crew.run(p.keepRoster)
+	return p.keepCapturing(ctx)
 }
 
-// answer decides what becomes of a link whose hello is proved.
-func (p *Primary) answer(link *wire.Link, h hello) (welcome, func(context.Context)) {
-	w := welcome{Report: p.report()}
+func (p *primary) look() condition {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.condition
+}
+
+func (p *primary) set(change func(*condition)) {
+	p.mu.Lock()
+	change(&p.condition)
+	p.mu.Unlock()
+	p.changed.Notify()
+}
+
+// opened returns once the source may be used.
+func (p *primary) opened(ctx context.Context) error {
+	return p.changed.Until(ctx, func() bool { return p.look().captured })
+}
+
+// serving reports whether anything may be sent as the primary at this instant.
+func (p *primary) serving() (serving bool) {
+	if standing := p.cluster.look(); !standing.record.Armed() || standing.holdsLease(time.Now()) {
+		return standing.serving && standing.record.Epoch == p.epoch
+	}
+	p.cluster.try(func(machine *ha.Machine, now time.Time) error {
+		serving = machine.Serving(now) && machine.Record().Epoch == p.epoch
+		return nil
+	})
+	return serving
+}
+
+// answer completes the welcome to a standby's link, and returns what is to use it.
+func (p *primary) answer(link *wire.Link, h hello, w *welcome) func(context.Context) {
+	if !p.serving() {
+		w.Refusal = "it is the primary, but has no lease"
+		return nil
+	}
+	w.Report = p.report()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var use func()
 	switch session := p.session(h); {
-	case h.Engine != p.identity.Engine || h.Node == p.identity.Node || h.Purpose == purposeProbe:
-		return w, nil // the welcome shows the dialer what it has reached
+	case p.crew.ctx.Err() != nil:
+		w.Refusal = "it is stepping down"
 	case h.Purpose == purposeControl:
 		session = p.join(link, h)
-		return w, func(ctx context.Context) { session.run(ctx, w.Report) }
+		use = func() { session.run(*w) }
 	case session == nil:
 		w.Refusal = "its control link is gone"
 	case h.Purpose == purposeData:
-		return w, func(context.Context) { session.serveData(link) }
+		use = func() { session.serveData(link) }
 	case h.Purpose == purposeVerify:
-		return w, func(context.Context) { session.serveVerify(link) }
+		use = func() { session.serveVerify(link) }
 	default:
 		w.Refusal = fmt.Sprintf("it has no link for %q", clip(string(h.Purpose)))
 	}
-	return w, nil
+	if use == nil {
+		return nil
+	}
+	p.links.Add(1)
+	return func(context.Context) {
+		defer p.links.Done()
+		use()
+	}
 }
 
-func (p *Primary) report() report {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	r := report{Head: p.journal.Head().Position, Capturing: p.state == StateStreaming}
+func (p *primary) report() report {
+	c := p.look()
+	r := report{Head: p.journal.Head().Position, Capturing: c.state == StateStreaming || c.paused, Awaited: c.awaited}
 	if !r.Capturing {
-		r.Trouble = clip(cmp.Or(p.work.WaitingOn(), errorText(p.lastError), "starting"))
+		r.Trouble = clip(cmp.Or(p.switching.WaitingOn(), p.work.WaitingOn(), errorText(c.err), string(c.state)))
 	}
 	return r
 }
 
-// Status returns the state of the primary and of each standby that it knows.
-func (p *Primary) Status() Status {
-	head := p.journal.Head().Position
+func (p *primary) status() Status {
+	head, standing := p.journal.Head().Position, p.cluster.look()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	status := newStatus(p.identity.Name, ha.RolePrimary, nil)
-	status.State, status.Ready = p.state, p.state == StateStreaming
-	status.Primary, status.Epoch, status.Position = p.identity.Name, head.Epoch, head.String()
-	status.WaitingOn, status.LastError = p.work.WaitingOn(), errorText(p.lastError)
+	c, status := p.condition, newStatus(nil)
+	open := c.open && standing.holdsLease(time.Now())
+	status.State, status.Ready, status.Position = c.state, open && c.state == StateStreaming, head.String()
+	// Under auto, a first node that was wiped must draw no clients.
+	status.Writable = open && (!p.opts.AutoFailover || standing.record.Epoch > 1 || len(standing.record.Voters()) > 1)
+	status.WaitingOn, status.LastError = p.work.WaitingOn(), errorText(cmp.Or(c.displaced, c.err))
+	switch {
+	case c.handingOver:
+		status.State, status.WaitingOn, status.LastError = StateFenced, "the standby that is taking over", ""
+	case c.displaced != nil:
+		status.State = StateFenced
+	case c.state == StateStreaming && !standing.holdsLease(time.Now()):
+		status.State, status.WaitingOn = StateFenced, "a lease from a majority of the voters"
+	case c.state == StateStreaming && !open:
+		status.State = StateStarting
+	}
 	for _, peer := range p.peers {
 		if !peer.acked.IsZero() {
 			status.Standbys = append(status.Standbys, peer.status(head))
@@ -114,19 +235,23 @@ func (p *Primary) Status() Status {
 	return status
 }
 
-// WaitStandbys returns once n standbys durably hold everything that the
-// database had committed when the call began.
-func (p *Primary) WaitStandbys(ctx context.Context, n int) error {
+// waitStandbys returns once n standbys with a database durably hold everything
+// that this one had committed when the call began.
+func (p *primary) waitStandbys(ctx context.Context, n int) error {
+	// Until it may take writes, it may have been deposed without knowing.
+	if err := p.changed.Until(ctx, func() bool { return p.look().open }); err != nil {
+		return err
+	}
 	target, err := p.flush(ctx)
 	if err != nil {
 		return err
 	}
-	return p.changed.Until(ctx, func() bool {
+	return p.heldMoved.Until(ctx, func() bool {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		holders := 0
 		for _, peer := range p.peers {
-			if at := peer.ack.Durable; at.Offset >= target.Offset && p.journal.Contains(at) == nil {
+			if peer.held.Whole && !peer.member.Witness && peer.held.Position.Offset >= target.Offset {
 				holders++
 			}
 		}

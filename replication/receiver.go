@@ -29,7 +29,7 @@ const (
 // receiver is the standby's end of one data link. Its guards and goroutines
 // die with it, so nothing of an old link can touch a new one.
 type receiver struct {
-	standby *Standby
+	standby *standby
 	control *controlLink
 	crew    *crew
 	link    *wire.Link
@@ -43,13 +43,13 @@ type receiver struct {
 	plan string
 	load *load
 
-	// Guarded by Standby.mu.
+	// Guarded by standby.mu.
 	phase  phase
 	remote workDone
 }
 
 // receive runs one data link under a control link, and returns why it ended.
-func (s *Standby) receive(attempt *crew, control *controlLink) (outcome, error) {
+func (s *standby) receive(attempt *crew, control *controlLink) (outcome, error) {
 	defer context.AfterFunc(control.crew.ctx, func() { attempt.end(context.Cause(control.crew.ctx)) })()
 	r := &receiver{standby: s, control: control, crew: attempt, phase: phaseResume}
 	if err := r.open(attempt.ctx); err != nil {
@@ -112,8 +112,7 @@ func (r *receiver) open(ctx context.Context) (err error) {
 	case contents == Partial:
 		r.asked.Cursor = &v.holding.Cursor
 	}
-	r.link, _, err = dial(ctx, s.opts.Options, s.tuning(), r.control.address, s.opts.DialTLS,
-		hello{Purpose: purposeData, Session: r.control.id})
+	r.link, _, err = s.dial(ctx, r.control.address, hello{Purpose: purposeData, Session: r.control.id})
 	return err
 }
 

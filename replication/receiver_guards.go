@@ -87,7 +87,7 @@ func (r *receiver) enter(next phase) {
 
 // reviewStream keeps the stream guard armed just while the primary is known to
 // be ahead. During a copy it stays off: the journal shares the link with the
-// chunks, and the copy has its own guard. The caller holds Standby.mu.
+// chunks, and the copy has its own guard. The caller holds standby.mu.
 func (r *receiver) reviewStream(head stream.Position) {
 	switch {
 	case r.phase != phaseFinish && r.phase != phaseStream:

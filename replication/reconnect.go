@@ -3,11 +3,9 @@ package replication
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/replagent/replagent/ha"
-	"github.com/replagent/replagent/internal/wake"
 	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
 )
@@ -20,7 +18,7 @@ type arrival struct {
 	journal  stream.Offset
 }
 
-func (s *Standby) arrival() arrival {
+func (s *standby) arrival() arrival {
 	v := s.replica.look()
 	if v.holding.Contents == Partial && !v.copy.complete() {
 		return arrival{contents: Partial, copy: v.place()}
@@ -30,11 +28,11 @@ func (s *Standby) arrival() arrival {
 
 // keepConnected is the one reconnect loop. However a link ends, it comes back
 // here, and the next attempt starts from what is durable.
-func (s *Standby) keepConnected(ctx context.Context) error {
+func (s *standby) keepConnected(ctx context.Context) error {
 	var (
 		attempts retry
 		control  *controlLink
-		next     int // of opts.Follow
+		way      way
 	)
 	defer func() { control.close(nil) }()
 	// A database that is going to be refused is refused before the primary hears of it.
@@ -42,24 +40,24 @@ func (s *Standby) keepConnected(ctx context.Context) error {
 		return err
 	}
 	for last := s.arrival(); ; {
-		attempt := s.attempt.begin(ctx)
+		attempt, known := s.attempt.begin(ctx), s.cluster.record()
 		var err error
 		if !control.alive() {
 			control.close(nil)
-			if control, err = s.openControl(attempt.ctx, ctx, s.opts.Follow[next]); err != nil {
-				next = (next + 1) % len(s.opts.Follow)
-			}
+			control, err = s.findPrimary(attempt.ctx, ctx, &way)
 		}
-		var ended outcome
+		ended := outcome{phase: phaseDial}
 		if err == nil {
 			ended, err = s.receive(attempt, control)
+			known = s.cluster.record()
 		}
 		attempt.end(err)
 		switch {
 		case ctx.Err() != nil || errors.Is(err, ErrFatal):
 			return err
-		case errors.Is(err, errSelf) && len(s.opts.Follow) == 1:
-			return fmt.Errorf("%w: %w", ErrFatal, err)
+		case errors.Is(err, errNewEpoch):
+			attempts = retry{}
+			continue
 		case errors.Is(err, watchdog.ErrNoProgress) || (ended.phase == phaseDial && !errors.As(err, new(*localError))):
 			// The control link may be the wedged one, or one that the primary has forgotten.
 			control.close(err)
@@ -69,11 +67,13 @@ func (s *Standby) keepConnected(ctx context.Context) error {
 		_ = s.settle(ctx)
 		now := s.arrival()
 		delay := attempts.next(s.tuning(), now != last || ended.healthy)
+		if known.Armed() && !control.alive() {
+			// A primary that is back must be found before the promise to it is over.
+			delay = min(delay, s.tuning().Heartbeat.Interval/2)
+		}
 		last = now
 		s.record(err, ended, delay)
-		if err := wake.After(ctx, delay); err != nil {
-			return err
-		}
+		s.cluster.rest(ctx, delay, known)
 	}
 }
 
@@ -88,7 +88,7 @@ func (c *controlLink) close(cause error) {
 }
 
 // settle gives a load that has lost its session a moment to commit.
-func (s *Standby) settle(ctx context.Context) error {
+func (s *standby) settle(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.tuning().Heartbeat.Interval)
 	defer cancel()
 	return s.replica.changed.Until(ctx, func() bool { return !s.replica.look().loading })
@@ -103,7 +103,7 @@ type outcome struct {
 }
 
 // record counts and logs the end of an attempt, and widens a guard that keeps firing.
-func (s *Standby) record(err error, ended outcome, delay time.Duration) {
+func (s *standby) record(err error, ended outcome, delay time.Duration) {
 	cause, at := causeOf(err), s.arrival()
 	if ended.healthy {
 		s.idleFirings.Reset()
@@ -121,7 +121,9 @@ func (s *Standby) record(err error, ended outcome, delay time.Duration) {
 	case CauseClosed:
 		counted = ended.phase != phaseDial
 	}
+	var repeated bool
 	s.update(func() {
+		repeated = errorText(s.linkError) == errorText(err) && delay < s.tuning().Heartbeat.Interval
 		if s.linkError = err; counted {
 			s.reconnects[cause]++
 		}
@@ -134,7 +136,9 @@ func (s *Standby) record(err error, ended outcome, delay time.Duration) {
 		threshold, silence = loss.Timeout, loss.Silence
 	}
 	if cause == CauseClosed && !counted {
-		s.log.Warn("cannot connect", "error", err, "retry_in", delay)
+		if !repeated {
+			s.log.Warn("cannot connect", "error", err, "retry_in", delay)
+		}
 		return
 	}
 	v := s.replica.look()

@@ -23,7 +23,7 @@ const lookPeriod = time.Second
 // belongs to the agent and not to a session, so a long apply or index build
 // goes on while links come and go.
 type replica struct {
-	*node
+	*base
 	target    Target
 	overwrite bool
 	// abandon ends a data link that has been told something no longer true,
@@ -31,7 +31,7 @@ type replica struct {
 	abandon, stalled func(error)
 
 	work    watchdog.Work
-	engine  restarter
+	engine  *restarter
 	needed  *journal.Pin
 	loads   chan *load
 	looks   chan chan error

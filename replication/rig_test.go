@@ -58,20 +58,20 @@ func (r *rig) write(key int64, size int) {
 }
 
 func (r *rig) fault(kind replication.FaultKind, after int64) {
-	r.PrimaryOptions.Fault = &replication.Fault{Kind: kind, After: after}
+	r.A.Options.Fault = &replication.Fault{Kind: kind, After: after}
 }
 
 // after lets time pass, and returns the standby's status.
 func (r *rig) after(d time.Duration) replication.Status {
 	time.Sleep(d)
 	synctest.Wait()
-	return r.Standby.Status()
+	return r.B.Status()
 }
 
 // reconnects returns the counts that are not zero.
 func (r *rig) reconnects() counts {
 	fired := counts{}
-	for cause, n := range r.Standby.Status().Reconnects {
+	for cause, n := range r.B.Status().Reconnects {
 		if n > 0 {
 			fired[cause] = n
 		}

@@ -57,6 +57,9 @@ func (d *sender) start(ctx context.Context) error {
 	case <-ctx.Done():
 		return nil
 	}
+	if err := d.primary.opened(ctx); err != nil {
+		return err
+	}
 	if r.NeedsCopy != "" {
 		return d.copy(ctx, nil, stream.Position{}, r.NeedsCopy)
 	}

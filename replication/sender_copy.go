@@ -69,7 +69,7 @@ func (d *sender) copy(ctx context.Context, cursor *copy.Cursor, from stream.Posi
 	done, total := cursor.Bytes()
 	d.log.Info("sending a copy", "done_bytes", done, "total_bytes", total)
 	c.limit()
-	end, err := copy.Send(ctx, d.primary.opts.Source, *cursor, basis,
+	end, err := copy.Send(ctx, d.copySource(), *cursor, basis,
 		func(chunk copy.Chunk) error { return c.emit(ctx, chunk) }, &d.work)
 	if err != nil {
 		return err
@@ -81,10 +81,17 @@ func (d *sender) copy(ctx context.Context, cursor *copy.Cursor, from stream.Posi
 	return c.releaseBacklog(ctx, end)
 }
 
+func (d *sender) copySource() copy.Source {
+	if d.hello.Member.Witness {
+		return nothingToCopy{d.journal}
+	}
+	return d.primary.source
+}
+
 func (c *copier) plan(ctx context.Context) (copy.Plan, error) {
 	c.peer.backlog.Move(c.journal.Head().Position)
 	id := rand.Text()
-	plan, err := c.primary.opts.Source.Plan(ctx, id, &c.work)
+	plan, err := c.copySource().Plan(ctx, id, &c.work)
 	if err != nil {
 		return plan, fmt.Errorf("plan the copy: %w", err)
 	}
@@ -95,10 +102,10 @@ func (c *copier) plan(ctx context.Context) (copy.Plan, error) {
 // releaseBacklog lets the journal be trimmed once the standby has it up to end.
 func (c *copier) releaseBacklog(ctx context.Context, end stream.Position) error {
 	p := c.primary
-	err := p.changed.Until(ctx, func() bool {
+	err := p.heldMoved.Until(ctx, func() bool {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		return !c.peer.ack.Durable.IsZero() && c.peer.ack.Durable.Offset >= end.Offset
+		return c.peer.held.Whole && c.peer.held.Position.Offset >= end.Offset
 	})
 	if err == nil {
 		c.peer.backlog.Release()

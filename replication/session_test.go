@@ -22,7 +22,7 @@ import (
 
 // impostor listens in the primary's place, and hands each connection to serve.
 func (r *rig) impostor(serve func(net.Conn)) net.Listener {
-	listener := r.Network.Listen()
+	listener := r.Network.Listen("a")
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			serve(conn)
@@ -34,11 +34,11 @@ func (r *rig) impostor(serve func(net.Conn)) net.Listener {
 func TestAHandshakeThatNeverEndsHasADeadline(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		listener := r.impostor(func(net.Conn) {})
-		r.StartStandby()
+		r.B.Start()
 		require.Empty(t, r.after(10*time.Second-time.Millisecond).LastError)
 		require.Contains(t, r.after(time.Millisecond).LastError, "the handshake took over 10s")
 		require.NoError(t, listener.Close())
-		r.StartPrimary()
+		r.A.Start()
 		r.requireEqual()
 	})
 }
@@ -46,8 +46,8 @@ func TestAHandshakeThatNeverEndsHasADeadline(t *testing.T) {
 func TestBackoffGrowsAndNothingLeaksWhenEveryLinkIsDropped(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		listener := r.impostor(func(conn net.Conn) { _ = conn.Close() })
-		r.StandbyOptions.Logger = slog.New(slog.DiscardHandler)
-		r.StartStandby()
+		r.B.Options.Logger = slog.New(slog.DiscardHandler)
+		r.B.Start()
 		r.after(2 * time.Minute)
 		require.InDelta(t, 15, r.Network.Dials(), 4)
 		goroutines := runtime.NumGoroutine()
@@ -55,7 +55,7 @@ func TestBackoffGrowsAndNothingLeaksWhenEveryLinkIsDropped(t *testing.T) {
 		require.InDelta(t, 1250, r.Network.Dials(), 200, "it should try about every 26 s")
 		require.LessOrEqual(t, runtime.NumGoroutine(), goroutines)
 		require.NoError(t, listener.Close())
-		r.StartPrimary()
+		r.A.Start()
 		r.requireEqual()
 	})
 }
@@ -130,7 +130,7 @@ func TestASourceCanAskForANewPlan(t *testing.T) {
 
 func TestNOPsAreSentOnlyWhileIdle(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
-		nops := func() int64 { return r.Primary.Status().Standbys[0].Heartbeats }
+		nops := func() int64 { return r.A.Status().Standbys[0].Heartbeats }
 		r.Start()
 		r.after(time.Minute)
 		idle := nops()
@@ -159,7 +159,7 @@ func TestWhatCannotBeAppliedStopsTheStandbyThere(t *testing.T) {
 		require.False(t, status.Ready)
 		require.Equal(t, position, status.Position)
 		require.Equal(t, "apply after "+position+": no such column", status.LastError)
-		require.Equal(t, status.LastError, r.Primary.Status().Standbys[0].LastError)
+		require.Equal(t, status.LastError, r.A.Status().Standbys[0].LastError)
 		require.Less(t, tries.Load(), int32(200))
 
 		r.target.On(enginetest.StepApply, nil)
@@ -187,7 +187,7 @@ func TestWaitNoticesAWriteBehindTheAgentsBack(t *testing.T) {
 		r.Wait()
 		require.NoError(t, r.target.Commit(t.Context(), enginetest.Rows{-1: []byte("mine")}))
 		r.requireEqual()
-		require.Len(t, r.Standby.Status().SetAside, 1)
+		require.Len(t, r.B.Status().SetAside, 1)
 	})
 }
 
@@ -196,24 +196,24 @@ func TestWaitStandbysCountsOnlyThoseThatHoldTheCommit(t *testing.T) {
 		wait := func(n int) error {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			return r.Primary.WaitStandbys(ctx, n)
+			return r.A.WaitStandbys(ctx, n)
 		}
 		r.Start()
 		require.NoError(t, wait(1))
 		require.ErrorIs(t, wait(2), context.DeadlineExceeded)
-		r.StopStandby()
+		r.B.Stop()
 		r.write(0, 10)
 		require.ErrorIs(t, wait(1), context.DeadlineExceeded)
-		require.Equal(t, replication.StateDisconnected, r.Primary.Status().Standbys[0].State)
-		r.StartStandby()
-		require.InDelta(t, 60, r.Primary.Status().Standbys[0].LagSeconds, 1)
+		require.Equal(t, replication.StateDisconnected, r.A.Status().Standbys[0].State)
+		r.B.Start()
+		require.InDelta(t, 60, r.A.Status().Standbys[0].LagSeconds, 1)
 		require.NoError(t, wait(1))
 	})
 }
 
 func TestTheCopyKeepsToTheLowerRateLimit(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
-		r.PrimaryOptions.Tuning.CopyMaxRate, r.StandbyOptions.Tuning.CopyMaxRate = dbSize/10, dbSize/100
+		r.A.Options.Tuning.CopyMaxRate, r.B.Options.Tuning.CopyMaxRate = dbSize/10, dbSize/100
 		r.Start()
 		status := r.after(50 * time.Second)
 		require.InDelta(t, dbSize/2, status.Copy.DoneBytes, dbSize/20)
@@ -227,7 +227,7 @@ func TestALongCopyDoesNotOutrunTheJournal(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		var plans atomic.Int32
 		r.source.On(enginetest.StepPlan, func(context.Context, *watchdog.Work) error { plans.Add(1); return nil })
-		r.PrimaryOptions.JournalMaxSize, r.StandbyOptions.JournalMaxSize = 256<<10, 256<<10
+		r.A.Options.JournalMaxSize, r.B.Options.JournalMaxSize = 256<<10, 256<<10
 		r.fault(replication.FaultCopySilence, 5)
 		r.Start()
 		for key := range int64(rowCount) {
@@ -247,13 +247,13 @@ func TestADamagedJournalOnEitherNodeLosesNothing(t *testing.T) {
 				r.Wait()
 				r.write(0, 1000)
 				r.Wait()
-				r.StopStandby()
+				r.B.Stop()
 				r.write(1, 1000)
 				r.after(time.Second)
-				r.StopPrimary()
+				r.A.Stop()
 
-				dir := map[string]string{"primary": r.PrimaryOptions.JournalDir, "standby": r.StandbyOptions.JournalDir}[node]
-				paths, err := filepath.Glob(filepath.Join(dir, "*.seg"))
+				dir := map[string]string{"primary": r.A.Options.Dir, "standby": r.B.Options.Dir}[node]
+				paths, err := filepath.Glob(filepath.Join(dir, "journal", "*.seg"))
 				require.NoError(t, err)
 				data, err := os.ReadFile(paths[0])
 				require.NoError(t, err)
@@ -262,7 +262,7 @@ func TestADamagedJournalOnEitherNodeLosesNothing(t *testing.T) {
 
 				r.Start()
 				r.requireEqual()
-				require.Equal(t, node == "primary", len(r.Standby.Status().SetAside) > 0)
+				require.Equal(t, node == "primary", len(r.B.Status().SetAside) > 0)
 			})
 		})
 	}

@@ -2,89 +2,94 @@ package replication
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/internal/journal"
 	"github.com/replagent/replagent/internal/wake"
-	"github.com/replagent/replagent/replication/internal/wire"
 	"github.com/replagent/replagent/watchdog"
 )
 
-// Standby follows a primary and keeps a replica of its database.
-type Standby struct {
-	node
-	opts       StandbyOptions
+// standby is a node for as long as its database is a replica. That goes on a
+// little after it has been chosen as primary, while it applies the last of the journal.
+type standby struct {
+	*Node
 	replica    replica
+	working    *crew
 	controller *ha.Controller
 	// attempt is the present data link, from before it is dialled.
 	attempt restarter
 	changed wake.Signal
-	// One flush and one comparison are under way at a time.
-	flushing, verifying turn
+	// One flush, one comparison and one promotion are under way at a time.
+	flushing, verifying, promoting turn
 
 	// Each data guard doubles on its own.
 	idleFirings, copyFirings, streamFirings watchdog.Escalation[arrival]
 
-	mu         sync.Mutex
-	control    *controlLink // nil, or perhaps ended, while there is no primary
-	receiver   *receiver    // nil while there is no data link
-	primary    string
-	report     report
-	lag        lagClock
-	reconnects map[Cause]int
-	linkError  error
+	mu          sync.Mutex
+	control     *controlLink // nil, or perhaps ended, while there is no primary
+	receiver    *receiver    // nil while there is no data link
+	primaryName string
+	report      report
+	lag         lagClock
+	reconnects  map[Cause]int
+	linkError   error
 }
 
-// NewStandby opens the journal. Run must be called to close it again.
-func NewStandby(opts StandbyOptions) (*Standby, error) {
-	if len(opts.Follow) == 0 {
-		return nil, errors.New("a standby needs a primary to follow")
-	}
-	s := &Standby{opts: opts, reconnects: map[Cause]int{}, flushing: newTurn(), verifying: newTurn()}
-	if err := s.open(opts.Options); err != nil {
-		return nil, err
+// startStandby sets a replica to work on a target, until close. If the replica
+// cannot go on, it ends the node.
+func (n *Node) startStandby(target Target) *standby {
+	s := &standby{
+		Node: n, working: newCrew(context.Background()), reconnects: map[Cause]int{},
+		flushing: newTurn(), verifying: newTurn(), promoting: newTurn(),
 	}
 	s.controller = ha.NewController(func() ha.Heartbeat { return s.tuning().Heartbeat })
 	s.replica = replica{
-		node: &s.node, target: opts.Target, overwrite: opts.Overwrite,
+		base: &n.base, target: target, overwrite: n.opts.Overwrite, engine: &n.engine,
 		abandon: func(err error) { s.attempt.restart(&localError{err}) },
 		stalled: s.supervisorFired,
-		needed:  s.journal.NewPin(journal.Firm), loads: make(chan *load), looks: make(chan chan error),
-		holds: make(chan *hold),
+		needed:  s.journal.NewPin(journal.Firm),
+		loads:   make(chan *load), looks: make(chan chan error), holds: make(chan *hold),
 	}
-	return s, nil
+	s.working.run(func(ctx context.Context) error {
+		if err := s.replica.keepWorking(ctx); ctx.Err() == nil {
+			n.life.restart(err)
+		}
+		return nil
+	})
+	return s
 }
 
-// Run works until ctx ends, and then returns nil. It returns an error only
-// for what trying again cannot mend, such as a database that is not this
-// cluster's, and the error then wraps ErrFatal.
-func (s *Standby) Run(ctx context.Context) error {
+// close stops the replica and closes the target.
+func (s *standby) close() error {
+	s.working.end(nil)
+	_ = s.working.wait() // a failure has gone to the node
+	s.replica.needed.Release()
+	return s.replica.target.Close()
+}
+
+// followPrimary keeps links to the primary until ctx ends.
+func (s *standby) followPrimary(ctx context.Context) error {
 	crew := newCrew(ctx)
-	crew.run(s.replica.keepWorking)
 	crew.run(s.keepConnected)
+	crew.run(s.followEpochs)
 	crew.run(s.supervise)
 	crew.run(func(ctx context.Context) error { s.controller.Run(ctx); return nil })
-	crew.run(func(ctx context.Context) error { return s.journal.KeepSynced(ctx, s.replica.engine.restart) })
-	if s.opts.Listener != nil {
-		crew.run(func(ctx context.Context) error {
-			return s.serve(ctx, s.opts.Listener, s.opts.TLS, func(*wire.Link, hello) (welcome, func(context.Context)) {
-				return welcome{Refusal: "it is a standby, not the primary"}, nil
-			})
-		})
-	}
-	err := crew.wait()
-	if ctx.Err() != nil {
-		err = nil
-	}
-	return errors.Join(err, s.journal.Close())
+	return crew.wait()
 }
 
 // update changes what mu guards.
-func (s *Standby) update(change func()) {
+func (s *standby) update(change func()) {
 	s.mu.Lock()
 	change()
 	s.mu.Unlock()
 	s.changed.Notify()
+}
+
+// local returns what the choice of a primary needs to know of this node.
+func (s *standby) local(record ha.Record) (following, healthy bool) {
+	v := s.replica.look()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.control.alive() && s.control.epoch == record.Epoch, v.whole() && v.err == nil
 }

@@ -3,30 +3,28 @@ package replication
 import (
 	"cmp"
 	"time"
-
-	"github.com/replagent/replagent/ha"
 )
 
 // following reports whether a whole replica is being kept up to date by a
 // primary that has proved its history. The caller holds mu.
-func (s *Standby) following(v view) bool {
+func (s *standby) following(v view) bool {
 	return v.whole() && v.err == nil && s.control.alive() && s.receiver != nil && s.receiver.phase == phaseStream
 }
 
-// Status returns the state of the standby.
-func (s *Standby) Status() Status {
+// fullStatus adds to status what is too dear for each acknowledgement.
+func (s *standby) fullStatus() Status {
 	status := s.status(s.replica.look())
-	status.SetAside = append(status.SetAside, s.opts.Target.SetAside()...)
+	status.SetAside = append(status.SetAside, s.replica.target.SetAside()...)
 	return status
 }
 
-func (s *Standby) status(v view) Status {
+func (s *standby) status(v view) Status {
 	now, tail, applied := time.Now(), s.journal.Tail(), v.holding.Position
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	status := newStatus(s.identity.Name, ha.RoleStandby, s.reconnects)
+	status := newStatus(s.reconnects)
 	status.State, status.Ready = s.state(v), s.following(v) && s.report.Capturing
-	status.Primary, status.Epoch, status.Position = s.primary, max(s.report.Head.Epoch, applied.Epoch), applied.String()
+	status.Primary, status.Position = s.primaryName, applied.String()
 	status.Copy, status.WaitingOn = v.copy.status(now), s.waitingOn()
 	status.LastError = cmp.Or(errorText(v.err), errorText(s.linkError))
 
@@ -43,7 +41,7 @@ func (s *Standby) status(v view) Status {
 }
 
 // state names what the standby is doing. The caller holds mu.
-func (s *Standby) state(v view) State {
+func (s *standby) state(v view) State {
 	switch {
 	case v.err != nil:
 		return StateStopped
@@ -60,7 +58,7 @@ func (s *Standby) state(v view) State {
 }
 
 // waitingOn names what holds the standby up. The caller holds mu.
-func (s *Standby) waitingOn() string {
+func (s *standby) waitingOn() string {
 	switch local := s.replica.work.WaitingOn(); {
 	case local != "":
 		return local
@@ -75,15 +73,11 @@ func (s *Standby) waitingOn() string {
 }
 
 // ack returns what to tell the primary.
-func (s *Standby) ack() ack {
+func (s *standby) ack() ack {
 	v := s.replica.look()
 	status := s.status(v)
-	a := ack{Applied: v.holding.Position, Pace: s.tuning().pace(), Status: StandbyStatus{
-		Name: status.Name, State: status.State, Ready: status.Ready, Position: status.Position,
+	return ack{Applied: v.holding.Position, Pace: s.tuning().pace(), Status: StandbyStatus{
+		Name: s.self.Name, State: status.State, Ready: status.Ready, Position: status.Position,
 		LagSeconds: status.LagSeconds, Copy: status.Copy, WaitingOn: clip(status.WaitingOn), LastError: status.LastError,
 	}}
-	if v.whole() {
-		a.Durable = s.journal.Durable()
-	}
-	return a
 }

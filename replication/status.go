@@ -22,6 +22,10 @@ const (
 	StateStreaming State = "streaming"
 	// StateStopped: the engine failed, and is tried again with backoff.
 	StateStopped State = "stopped"
+	// StateFenced: a primary takes no writes, for want of a lease or in a handover.
+	StateFenced State = "fenced"
+	// StatePromoting: the node is getting ready to be the primary.
+	StatePromoting State = "promoting"
 	// StateDisconnected: in a primary's list, a standby that has gone.
 	StateDisconnected State = "disconnected"
 )
@@ -51,9 +55,11 @@ type Status struct {
 	State State   `json:"state"`
 	// Ready is true on a primary that is capturing, and on a standby that
 	// holds a whole replica and is following the primary.
-	Ready   bool         `json:"ready"`
-	Epoch   stream.Epoch `json:"epoch"`
-	Primary string       `json:"primary"`
+	Ready bool `json:"ready"`
+	// Writable is true on the one node that clients should write to.
+	Writable bool         `json:"writable"`
+	Epoch    stream.Epoch `json:"epoch"`
+	Primary  string       `json:"primary"`
 	// Position is the journal's head on a primary, and what readers see on a standby.
 	Position string `json:"position"`
 	// LagBytes is the journal that the primary is known to have beyond Position.
@@ -72,6 +78,27 @@ type Status struct {
 	SetAside []SetAside `json:"set_aside"`
 	// Standbys lists, on a primary, each standby seen since the agent started.
 	Standbys []StandbyStatus `json:"standbys"`
+	// Failover says whether the cluster replaces a lost primary by itself.
+	Failover FailoverStatus `json:"failover"`
+	// Members lists the nodes that others can reach.
+	Members []MemberStatus `json:"members"`
+}
+
+// FailoverStatus says whether automatic failover is armed, and if not, why.
+type FailoverStatus struct {
+	Armed  bool   `json:"armed"`
+	Detail string `json:"detail"`
+}
+
+// MemberStatus is a node as the cluster's record has it.
+type MemberStatus struct {
+	ID      ha.NodeID `json:"id"`
+	Name    string    `json:"name"`
+	Address string    `json:"address"`
+	Role    ha.Role   `json:"role"`
+	Voter   bool      `json:"voter"`
+	// Suspecting is set if it has voted against the primary.
+	Suspecting bool `json:"suspecting"`
 }
 
 // CopyStatus is the progress of a base copy.
@@ -99,8 +126,11 @@ type StandbyStatus struct {
 }
 
 // newStatus returns a Status whose lists and counts are all present in JSON.
-func newStatus(name string, role ha.Role, reconnects map[Cause]int) Status {
-	status := Status{Name: name, Role: role, Reconnects: map[Cause]int{}, SetAside: []SetAside{}, Standbys: []StandbyStatus{}}
+func newStatus(reconnects map[Cause]int) Status {
+	status := Status{
+		State: StateStarting, Position: stream.Position{}.String(), Reconnects: map[Cause]int{},
+		SetAside: []SetAside{}, Standbys: []StandbyStatus{}, Members: []MemberStatus{},
+	}
 	for _, cause := range Causes() {
 		status.Reconnects[cause] = reconnects[cause]
 	}

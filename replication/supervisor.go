@@ -19,7 +19,7 @@ type progress struct {
 
 // supervise is the last net. It trusts no session, and when there is work to
 // do and none gets done, it restarts both the links and the local work.
-func (s *Standby) supervise(ctx context.Context) error {
+func (s *standby) supervise(ctx context.Context) error {
 	var firings watchdog.Escalation[place]
 	threshold := func() time.Duration { return firings.Scale(s.tuning().Supervisor, s.replica.look().place()) }
 	for {
@@ -33,12 +33,12 @@ func (s *Standby) supervise(ctx context.Context) error {
 	}
 }
 
-func (s *Standby) supervisorFired(err error) {
+func (s *standby) supervisorFired(err error) {
 	s.update(func() { s.reconnects[CauseSupervisor]++ })
 	s.attempt.restart(err)
 }
 
-func (s *Standby) observe() (p progress, busy bool) {
+func (s *standby) observe() (p progress, busy bool) {
 	v, head := s.replica.look(), s.journal.Head().Position
 	p.place, p.localWork = v.place(), s.replica.work.Count()
 	// The journal counts only while it is what the database is waiting for.

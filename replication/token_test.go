@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/replagent/replagent/internal/enginetest"
 	"github.com/replagent/replagent/replication"
 )
 
@@ -44,14 +45,14 @@ func TestAnotherTokenIsRefusedByEitherEndAndAtEitherLayer(t *testing.T) {
 		cause  string
 	}{
 		"the standby checks the primary's key": {
-			func(r *rig) { r.PrimaryOptions.TLS = other.ServerTLS() }, "certificate is not made from this token",
+			func(r *rig) { r.A.Options.TLS = other.ServerTLS() }, "certificate is not made from this token",
 		},
 		"the primary checks the standby's key": {
-			func(r *rig) { r.StandbyOptions.DialTLS.Certificates = other.ClientTLS().Certificates }, "bad certificate",
+			func(r *rig) { r.B.Options.DialTLS.Certificates = other.ClientTLS().Certificates }, "bad certificate",
 		},
 		"the hello holds without TLS": {
 			func(r *rig) {
-				r.PrimaryOptions.TLS, r.StandbyOptions.Follow, r.StandbyOptions.Token = nil, []string{"ws://127.0.0.1:7400"}, other
+				r.A.Options.TLS, r.B.Options.Follow, r.B.Options.Token = nil, []string{"ws://localhost:97"}, other
 			}, "the token does not match",
 		},
 	} {
@@ -62,7 +63,7 @@ func TestAnotherTokenIsRefusedByEitherEndAndAtEitherLayer(t *testing.T) {
 				status := r.after(time.Minute)
 				require.Contains(t, status.LastError, c.cause)
 				require.Empty(t, status.Primary)
-				require.Empty(t, r.Primary.Status().Standbys)
+				require.Empty(t, r.A.Status().Standbys)
 			})
 		})
 	}
@@ -85,32 +86,32 @@ func TestTLSHidesWhatPlainLinksShow(t *testing.T) {
 		simulate(t, func(t *testing.T, r *rig) {
 			var mu sync.Mutex
 			var seen []byte
-			r.StandbyOptions.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-				conn, err := r.Network.Dial(ctx, network, address)
+			r.B.Options.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+				conn, err := r.Network.Dialer("b")(ctx, network, address)
 				return tap{conn, func(p []byte) { mu.Lock(); seen = append(seen, p...); mu.Unlock() }}, err
 			}
 			if plain {
-				r.PrimaryOptions.TLS, r.StandbyOptions.Follow = nil, []string{"ws://127.0.0.1:7400/under/a/prefix"}
+				r.A.Options.TLS, r.B.Options.Follow = nil, []string{"ws://localhost:97/under/a/prefix"}
 			}
 			r.Start()
 			r.requireEqual()
-			r.StopStandby()
+			r.B.Stop()
 			rows, _ := r.source.Rows(t.Context())
 			require.Equal(t, plain, bytes.Contains(seen, rows[0][:100]))
-			require.False(t, bytes.Contains(seen, []byte(r.PrimaryOptions.Token.Reveal())))
+			require.False(t, bytes.Contains(seen, []byte(r.A.Options.Token.Reveal())))
 		})
 	}
 }
 
 func TestAStandbyRefusesItselfAndAnotherEngine(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
-		r.StandbyOptions.Listener, r.StandbyOptions.TLS = r.Network.Listen(), r.PrimaryOptions.TLS
-		r.StartStandby()
-		require.ErrorContains(t, r.StandbyError(), "it is this very node")
+		r.B.Options.Follow = []string{enginetest.URL("b")}
+		r.B.Start()
+		require.ErrorContains(t, r.B.Failure(), "it is this very node")
 
-		r.StandbyOptions.Listener, r.StandbyOptions.Engine = nil, "other"
+		r.B.Options.Follow, r.B.Options.Kind = []string{enginetest.URL("a")}, "other"
 		r.Start()
-		require.ErrorContains(t, r.StandbyError(), "it replicates test and this database is other")
+		require.ErrorContains(t, r.B.Failure(), "it replicates test and this database is other")
 	})
 }
 

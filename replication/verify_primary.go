@@ -38,7 +38,10 @@ func (s *peerSession) serveVerify(link *wire.Link) {
 }
 
 func (v *service) show(ctx context.Context, asks <-chan itemsAsk) (err error) {
-	freezer, ok := v.primary.opts.Source.(verify.Freezer)
+	if err := v.primary.opened(ctx); err != nil {
+		return err
+	}
+	freezer, ok := v.primary.source.(verify.Freezer)
 	if !ok {
 		return errors.ErrUnsupported
 	}

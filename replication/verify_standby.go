@@ -17,26 +17,16 @@ const maxHold = time.Minute
 
 var errStopped = errors.New("the replica has stopped")
 
-// Verify compares the replica with the primary at one position, while writes go on.
-func (s *Standby) Verify(ctx context.Context) (verify.Report, error) {
-	done, err := s.verifying.enter(ctx)
-	if err != nil {
-		return verify.Report{}, err
-	}
-	defer done()
-	return s.verify(ctx)
-}
-
-// Repair is Verify, but if the replica differs or has stopped, it fetches
-// what differs and then compares again.
-func (s *Standby) Repair(ctx context.Context) (verify.Report, error) {
+// check compares the replica with the primary. If repair is set and it differs
+// or has stopped, it fetches what differs and compares again.
+func (s *standby) check(ctx context.Context, repair bool) (verify.Report, error) {
 	done, err := s.verifying.enter(ctx)
 	if err != nil {
 		return verify.Report{}, err
 	}
 	defer done()
 	found, err := s.verify(ctx)
-	if found.Equal || (err != nil && !errors.Is(err, errStopped)) {
+	if !repair || found.Equal || (err != nil && !errors.Is(err, errStopped)) {
 		return found, err
 	}
 
@@ -51,7 +41,7 @@ func (s *Standby) Repair(ctx context.Context) (verify.Report, error) {
 	return report, err
 }
 
-func (s *Standby) verify(ctx context.Context) (verify.Report, error) {
+func (s *standby) verify(ctx context.Context) (verify.Report, error) {
 	control, err := s.caughtUp(ctx)
 	if err != nil {
 		return verify.Report{}, err
@@ -72,8 +62,8 @@ func (s *Standby) verify(ctx context.Context) (verify.Report, error) {
 	return report, nil
 }
 
-// caughtUp is Wait, but gives up on a replica that cannot apply.
-func (s *Standby) caughtUp(ctx context.Context) (*controlLink, error) {
+// caughtUp is wait, but gives up on a replica that cannot apply.
+func (s *standby) caughtUp(ctx context.Context) (*controlLink, error) {
 	crew := newCrew(ctx)
 	crew.run(func(ctx context.Context) error {
 		var v view
@@ -88,7 +78,7 @@ func (s *Standby) caughtUp(ctx context.Context) (*controlLink, error) {
 	return control, err
 }
 
-func (s *Standby) compare(crew *crew, control *controlLink) (report verify.Report, err error) {
+func (s *standby) compare(crew *crew, control *controlLink) (report verify.Report, err error) {
 	// The replica stands still from before the primary takes its view, so it
 	// cannot be past that view's position.
 	holding, release := context.WithTimeoutCause(crew.ctx, maxHold,
@@ -124,9 +114,8 @@ type remoteView struct {
 
 var errVerifyStalled = errors.New("the primary did not answer")
 
-func (s *Standby) dialView(crew *crew, control *controlLink) (*remoteView, error) {
-	link, _, err := dial(crew.ctx, s.opts.Options, s.tuning(), control.address, s.opts.DialTLS,
-		hello{Purpose: purposeVerify, Session: control.id})
+func (s *standby) dialView(crew *crew, control *controlLink) (*remoteView, error) {
+	link, _, err := s.dial(crew.ctx, control.address, hello{Purpose: purposeVerify, Session: control.id})
 	if err != nil {
 		return nil, err
 	}

@@ -21,12 +21,12 @@ func TestVerifyNamesEachKindOfDifferenceAndRepairMendsIt(t *testing.T) {
 		want := []verify.Difference{{Subject: "rows", Kind: verify.Changed, Keys: []verify.Key{
 			{Key: "3", Kind: verify.Missing}, {Key: "12", Kind: verify.Changed}, {Key: "900", Kind: verify.Extra},
 		}}}
-		report, err := r.Standby.Verify(t.Context())
+		report, err := r.B.Verify(t.Context())
 		require.NoError(t, err)
 		require.False(t, report.Equal)
 		require.Equal(t, want, report.Differences)
 
-		report, err = r.Standby.Repair(t.Context())
+		report, err = r.B.Repair(t.Context())
 		require.NoError(t, err)
 		require.True(t, report.Equal)
 		require.Equal(t, want, report.Repaired)
@@ -44,7 +44,7 @@ func TestVerifyBoundsWhatItNames(t *testing.T) {
 				extra[rowCount+key] = []byte{1}
 			}
 			r.target.Damage(extra)
-			report, err := r.Standby.Verify(t.Context())
+			report, err := r.B.Verify(t.Context())
 			require.NoError(t, err)
 			require.False(t, report.Equal)
 			require.True(t, report.Differences[0].More)
@@ -59,10 +59,10 @@ func TestRepairGetsPastWhatCannotBeApplied(t *testing.T) {
 		r.Wait()
 		r.target.On(enginetest.StepApply, func(context.Context, *watchdog.Work) error { return errors.New("duplicate key") })
 		r.write(0, 10)
-		_, err := r.Standby.Verify(t.Context())
+		_, err := r.B.Verify(t.Context())
 		require.ErrorContains(t, err, "duplicate key")
 
-		report, err := r.Standby.Repair(t.Context())
+		report, err := r.B.Repair(t.Context())
 		require.NoError(t, err)
 		require.True(t, report.Equal)
 		r.requireEqual()
@@ -77,7 +77,7 @@ func TestAComparisonThatHangsLetsTheReplicaGoOn(t *testing.T) {
 				r.Wait()
 				once(map[string]*enginetest.Memory{"primary": r.source, "standby": r.target}[side], enginetest.StepFreeze, hang)
 				began := time.Now()
-				_, err := r.Standby.Verify(t.Context())
+				_, err := r.B.Verify(t.Context())
 				require.ErrorContains(t, err, "did not meet at one position")
 				require.Equal(t, time.Minute, time.Since(began).Round(time.Second))
 				r.write(0, 10)

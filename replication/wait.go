@@ -6,15 +6,10 @@ import (
 	"github.com/replagent/replagent/internal/wake"
 )
 
-// Wait returns once everything that the primary had committed when the call
-// began can be read here. It outlasts reconnects, copies and retries.
-func (s *Standby) Wait(ctx context.Context) error {
-	_, err := s.wait(ctx)
-	return err
-}
-
-// wait also returns the session in which the replica caught up.
-func (s *Standby) wait(ctx context.Context) (*controlLink, error) {
+// wait returns once everything that the primary had committed when the call
+// began can be read here, with the session in which that came true. It outlasts
+// reconnects, copies and retries.
+func (s *standby) wait(ctx context.Context) (*controlLink, error) {
 	for {
 		var control *controlLink
 		if s.until(ctx, func(v view) bool { control = s.control; return s.following(v) }) && s.catchUp(ctx, control) {
@@ -28,7 +23,7 @@ func (s *Standby) wait(ctx context.Context) (*controlLink, error) {
 
 // catchUp is one try at Wait. An offset means something only within one
 // history, so it fails with the session in which the primary was asked.
-func (s *Standby) catchUp(ctx context.Context, control *controlLink) bool {
+func (s *standby) catchUp(ctx context.Context, control *controlLink) bool {
 	target, err := s.flush(ctx, control)
 	if err != nil {
 		return false
@@ -42,7 +37,7 @@ func (s *Standby) catchUp(ctx context.Context, control *controlLink) bool {
 
 // until reports whether a condition, which is called under mu, came to hold
 // before ctx ended.
-func (s *Standby) until(ctx context.Context, condition func(view) bool) bool {
+func (s *standby) until(ctx context.Context, condition func(view) bool) bool {
 	for {
 		changed, applied := s.changed.Next(), s.replica.changed.Next()
 		s.mu.Lock()

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -85,14 +86,15 @@ func (a *Agent) identify(ctx context.Context) (record, replication.Token, error)
 	if err != nil {
 		return record{}, token, err
 	}
-	if stored.Role == ha.RolePrimary && s.Role() == ha.RoleStandby {
+	if stored.contradicts(s) {
 		a.logger.Warn("giving up the role of primary", "cluster", stored.Cluster)
 		if _, err := s.forget(ctx, stored, a.logger); err != nil {
 			return record{}, token, err
 		}
+		stored = record{}
 	}
 	r := s.withFile(stored)
-	if stored.Role != s.Role() {
+	if stored == (record{}) {
 		r = s.newRecord()
 	}
 	if r != stored {
@@ -111,51 +113,31 @@ func (a *Agent) openNode(ctx context.Context, fault *replication.Fault) error {
 		return err
 	}
 	a.closers = append(a.closers, func() error { return closeListener(a.commands) })
-	env, options := s.env(r, a.logger), s.options(r, token, a.logger)
+	env, options := s.env(r, a.logger), s.options(token, &a.certificates, a.logger)
 	if err := makePrivate(env.dir); err != nil {
 		return err
 	}
-	serverTLS := a.certificates.server(s.TLS.Mode, token)
-
-	if r.Role == ha.RolePrimary {
-		source, err := s.engine.openSource(ctx, env)
-		if err != nil {
-			return err
-		}
-		a.closers = append(a.closers, source.Close)
-		p, err := replication.NewPrimary(replication.PrimaryOptions{
-			Options: options, Cluster: r.Cluster, Source: source, Listener: a.ports.peers, TLS: serverTLS, Fault: fault,
-		})
-		a.node = primary{p}
-		return err
+	db := s.engine.open(env)
+	a.closers = append(a.closers, db.Close)
+	options.Engine, options.Fault = db, fault
+	if a.ports.peers != nil {
+		options.Listener, options.TLS = a.ports.peers, a.certificates.server(s.TLS.Mode, token)
+		options.Advertise = cmp.Or(s.Advertise, s.defaultURL(a.ports.peers.Addr().(*net.TCPAddr)))
 	}
-
-	if fault != nil {
-		a.logger.Warn("test fault ignored on a standby")
-	}
-	target, err := s.engine.openTarget(ctx, env)
-	if err != nil {
-		return err
-	}
-	a.closers = append(a.closers, target.Close)
-	b, err := replication.NewStandby(replication.StandbyOptions{
-		Options: options, Follow: s.Follow, DialTLS: a.certificates.client(s.TLS.Mode, token, s.Follow),
-		Target: target, Overwrite: s.Overwrite, Listener: a.ports.peers, TLS: serverTLS,
-	})
-	a.node = standby{b}
+	a.node.Node, err = replication.New(options)
 	return err
 }
 
-func (s site) options(r record, token replication.Token, logger *slog.Logger) replication.Options {
+func (s site) options(token replication.Token, c *certificates, logger *slog.Logger) replication.Options {
 	return replication.Options{
-		Name: s.Name, NodeID: r.NodeID, Engine: s.engine.name(), Token: token,
-		JournalDir: s.path(journalName), JournalMaxSize: s.JournalMaxSize, Tuning: s.Tuning, Logger: logger,
+		Name: s.Name, Kind: s.engine.name(), Token: token, Dir: s.DataDir, JournalMaxSize: s.JournalMaxSize,
+		Tuning: s.Tuning, Logger: logger, Follow: s.Follow, DialTLS: c.client(s.TLS.Mode, token, s.Follow), Overwrite: s.Overwrite,
 	}
 }
 
 // Run replicates and answers commands until ctx ends, and then returns nil.
 func (a *Agent) Run(ctx context.Context) error {
-	a.logger.Info("started", "name", a.site.Name, "role", a.site.Role(), "engine", a.site.engine.name(), "data_dir", a.site.DataDir)
+	a.logger.Info("started", "name", a.site.Name, "role", a.node.Status().Role, "engine", a.site.engine.name(), "data_dir", a.site.DataDir)
 	if a.ports.peers != nil {
 		a.logger.Info("listening", "address", a.ports.peers.Addr().String())
 	}

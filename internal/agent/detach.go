@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/replagent/replagent/internal/check"
 	"github.com/replagent/replagent/internal/config"
+	"github.com/replagent/replagent/replication"
 )
 
 // Detached says what is left after [Detach].
@@ -51,12 +53,12 @@ func (s site) forget(ctx context.Context, r record, logger *slog.Logger) (kept s
 	if err := s.engine.detach(ctx, env); err != nil {
 		return "", fmt.Errorf("detach the database: %w", err)
 	}
-	if err := os.RemoveAll(s.path(journalName)); err != nil {
+	if err := replication.Forget(s.DataDir); err != nil {
 		return "", err
 	}
 	// Remove succeeds only on an empty folder.
 	if os.Remove(env.dir) != nil && exists(env.dir) {
-		kept = fmt.Sprintf("%s.detached-%s-%.8s", env.dir, time.Now().UTC().Format("20060102T150405Z"), r.NodeID)
+		kept = fmt.Sprintf("%s.detached-%s-%.8s", env.dir, time.Now().UTC().Format("20060102T150405Z"), rand.Text())
 		if err := os.Rename(env.dir, kept); err != nil {
 			return "", err
 		}

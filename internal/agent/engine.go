@@ -26,13 +26,9 @@ const (
 	enginePostgres = "postgres"
 )
 
-type source interface {
-	replication.Source
-	io.Closer
-}
-
-type target interface {
-	replication.Target
+// database is an engine at work, in whichever role its node has.
+type database interface {
+	replication.Engine
 	io.Closer
 }
 
@@ -45,8 +41,7 @@ type engine interface {
 	// example is a value of --db for a standby, with no secret in it.
 	example() string
 	check(ctx context.Context, in engineEnv, role ha.Role) []check.Finding
-	openSource(ctx context.Context, in engineEnv) (source, error)
-	openTarget(ctx context.Context, in engineEnv) (target, error)
+	open(in engineEnv) database
 	// detach removes what the agent put in the database.
 	detach(ctx context.Context, in engineEnv) error
 }
@@ -86,13 +81,7 @@ func (e sqliteEngine) check(ctx context.Context, in engineEnv, role ha.Role) []c
 	return sqlite.Check(ctx, e.options(in), role)
 }
 
-func (e sqliteEngine) openSource(ctx context.Context, in engineEnv) (source, error) {
-	return sqlite.OpenSource(ctx, e.options(in))
-}
-
-func (e sqliteEngine) openTarget(ctx context.Context, in engineEnv) (target, error) {
-	return sqlite.OpenTarget(ctx, e.options(in))
-}
+func (e sqliteEngine) open(in engineEnv) database { return sqlite.NewEngine(e.options(in)) }
 
 // Restore rebuilds, as a new file, the state of a SQLite replica that an undo
 // file preserves. The agent may be running.
@@ -155,13 +144,7 @@ func (e postgresEngine) check(ctx context.Context, in engineEnv, role ha.Role) [
 	return findings
 }
 
-func (e postgresEngine) openSource(ctx context.Context, in engineEnv) (source, error) {
-	return postgres.OpenSource(ctx, e.options(in))
-}
-
-func (e postgresEngine) openTarget(ctx context.Context, in engineEnv) (target, error) {
-	return postgres.OpenTarget(ctx, e.options(in))
-}
+func (e postgresEngine) open(in engineEnv) database { return postgres.NewEngine(e.options(in)) }
 
 func (e postgresEngine) detach(ctx context.Context, in engineEnv) error {
 	return postgres.Detach(ctx, e.options(in))

@@ -57,7 +57,7 @@ func (s site) preflight(ctx context.Context, starting bool) []check.Finding {
 	}
 	isNew, env := r == record{}, s.env(r, slog.New(slog.DiscardHandler))
 	env.patient = starting && !isNew
-	return slices.Concat(findings, s.engine.check(ctx, env, s.Role()), place, []check.Finding{s.checkToken(isNew), s.checkTLS()})
+	return slices.Concat(findings, s.engine.check(ctx, env, r.roleUnder(s)), place, []check.Finding{s.checkToken(isNew), s.checkTLS()})
 }
 
 func (s site) checkLocks() []check.Finding {
@@ -121,12 +121,11 @@ func (s site) checkPrimary(ctx context.Context) []check.Finding {
 	if err != nil || c.load(s.TLS) != nil {
 		return []check.Finding{{Level: check.Note, Subject: "primary", Detail: "not tried, for want of a token or certificate"}}
 	}
-	// A passing identity keeps the primary from taking this for the running agent.
-	options := s.options(record{NodeID: randomID()}, token, slog.New(slog.DiscardHandler))
+	options := s.options(token, &c, slog.New(slog.DiscardHandler))
 	var findings []check.Finding
 	failure := check.Problem
 	for _, url := range s.Follow {
-		name, err := replication.Probe(ctx, options, url, c.client(s.TLS.Mode, token, s.Follow))
+		name, err := replication.Probe(ctx, options, url)
 		if err != nil {
 			findings = append(findings, problem("primary", url+": "+err.Error(),
 				"see that the primary is running and listens where this host can reach it, with the same token and tls.mode"))

@@ -1,8 +1,6 @@
 package agent
 
 import (
-	"crypto/rand"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,35 +8,42 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/replagent/replagent/ha"
+	"github.com/replagent/replagent/internal/disk"
+	"github.com/replagent/replagent/replication"
 	"github.com/replagent/replagent/replication/stream"
 )
 
 const recordVersion = 1
 
-// record is a node's identity, kept in its data directory.
+// record says which database a data directory belongs to.
 type record struct {
-	Version int     `json:"version"`
-	NodeID  string  `json:"node_id"`
-	Role    ha.Role `json:"role"`
-	Engine  string  `json:"engine"`
-	// Cluster is set on a primary. A standby's is part of its position.
-	Cluster stream.ClusterID `json:"cluster,omitempty"`
+	Version int    `json:"version"`
+	Engine  string `json:"engine"`
+	// These come from the cluster's record, once the node has one.
+	Role    ha.Role          `json:"-"`
+	Cluster stream.ClusterID `json:"-"`
+	// settled is set once roles can have changed, so that settings say nothing of them.
+	settled bool
 	// File is a SQLite database's path. RelativeFile is the same from the data
 	// directory, which still holds when the two are moved or copied together.
 	File         string `json:"file,omitempty"`
 	RelativeFile string `json:"relative_file,omitempty"`
 }
 
-// newRecord draws a new identity.
 func (s site) newRecord() record {
-	r := record{Version: recordVersion, NodeID: randomID(), Role: s.Role(), Engine: s.engine.name()}
-	if r.Role == ha.RolePrimary {
-		r.Cluster = stream.ClusterID(randomID())
+	return s.withFile(record{Version: recordVersion, Engine: s.engine.name()})
+}
+
+// contradicts reports whether settings ask for a role that the node never had.
+func (r record) contradicts(s site) bool { return r.Role != "" && r.Role != s.Role() && !r.settled }
+
+// roleUnder returns the role in which the node would start.
+func (r record) roleUnder(s site) ha.Role {
+	if r.settled {
+		return r.Role
 	}
-	return s.withFile(r)
+	return s.Role()
 }
 
 func (s site) withFile(r record) record {
@@ -56,12 +61,6 @@ func (r record) fileFrom(dataDir string) string {
 	return r.File
 }
 
-func randomID() string {
-	var id [16]byte
-	rand.Read(id[:])
-	return hex.EncodeToString(id[:])
-}
-
 // readRecord returns an error wrapping fs.ErrNotExist if there is none.
 func readRecord(dataDir string) (record, error) {
 	path := filepath.Join(dataDir, recordName)
@@ -74,11 +73,15 @@ func readRecord(dataDir string) (record, error) {
 	if r.Version > recordVersion {
 		return record{}, fmt.Errorf("%s has format version %d, and this replagent reads up to %d: upgrade replagent", path, r.Version, recordVersion)
 	}
-	knownRole := r.Role == ha.RoleStandby || r.Role == ha.RolePrimary && r.Cluster != ""
-	if err != nil || r.Version < 1 || r.NodeID == "" || r.Engine == "" || !knownRole {
+	if err != nil || r.Version < 1 || r.Engine == "" {
 		return record{}, fmt.Errorf("%s is damaged: restore it from a backup, or move the data directory away to start as a new node", path)
 	}
-	return r, nil
+	member, err := replication.Inspect(dataDir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return r, nil
+	}
+	r.Role, r.Cluster, r.settled = member.Role, member.Record.Cluster, member.Record.Armed() || member.Record.Epoch > 1
+	return r, err
 }
 
 func (r record) write(dataDir string) error {
@@ -86,20 +89,7 @@ func (r record) write(dataDir string) error {
 	if err != nil {
 		return err
 	}
-	return writePrivate(filepath.Join(dataDir, recordName), append(data, '\n'))
-}
-
-// writePrivate replaces a file durably with one that only its owner can read.
-func writePrivate(path string, data []byte) error {
-	if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path))); err != nil {
-		return fmt.Errorf("write %s: %w", path, err)
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
+	return disk.Replace(filepath.Join(dataDir, recordName), append(data, '\n'))
 }
 
 // storedRecord returns the node's record if the settings agree with it, and
@@ -121,10 +111,11 @@ func (s site) storedRecord() (record, error) {
 		return record{}, err
 	}
 	switch {
-	case r.Role == ha.RoleStandby && s.Role() == ha.RolePrimary:
+	case !r.contradicts(s):
+	case r.Role == ha.RoleStandby:
 		return record{}, fmt.Errorf("%s belongs to a standby, but follow is not set: add --follow with the primary's URL, "+
 			"or run `replagent detach` first to make this database the primary of a new cluster", s.DataDir)
-	case r.Role == ha.RolePrimary && s.Role() == ha.RoleStandby && !s.Overwrite:
+	case !s.Overwrite:
 		return record{}, fmt.Errorf("%s belongs to a primary, but follow is set: remove it, "+
 			"or add --overwrite to replace this database with a replica", s.DataDir)
 	}

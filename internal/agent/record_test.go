@@ -32,10 +32,10 @@ func TestAbsentUnreadableDamagedAndNewerRecordsDiffer(t *testing.T) {
 	s, _ := ranOnce(t, t.TempDir())
 	path := s.path(recordName)
 	for text, want := range map[string]string{
-		``:   "is damaged",
-		`{}`: "is damaged",
-		`{"version":1,"node_id":"n","role":"primary","engine":"sqlite"}`: "is damaged",
-		`{"node_id":7,"version":2}`:                                      "format version 2",
+		``:                         "is damaged",
+		`{}`:                       "is damaged",
+		`{"version":1}`:            "is damaged",
+		`{"engine":7,"version":2}`: "format version 2",
 	} {
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 		_, err := s.storedRecord()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/internal/check"
+	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/replication"
 )
 
@@ -41,7 +42,7 @@ func (s site) loadToken(newPrimary bool) (replication.Token, error) {
 	token, err := readToken(s.TokenFile)
 	if newPrimary && errors.Is(err, fs.ErrNotExist) {
 		token = replication.NewToken()
-		err = writePrivate(s.TokenFile, []byte(token.Reveal()+"\n"))
+		err = disk.Replace(s.TokenFile, []byte(token.Reveal()+"\n"))
 	}
 	return token, err
 }

@@ -1,4 +1,5 @@
-// Package disk keeps the agent from filling a disk that the application needs.
+// Package disk writes files durably, and keeps the agent from filling a disk
+// that the application needs.
 package disk
 
 import (

@@ -3,6 +3,7 @@ package enginetest
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -22,7 +23,8 @@ type Rows map[int64][]byte
 // Database is a real database as its application sees it. None of it may go
 // through the engine, and Commit and Rows are called concurrently.
 type Database interface {
-	Opener
+	// OpenEngine returns the database's engine, anew for each run of its node.
+	OpenEngine(overwrite bool, log *slog.Logger) Engine
 	// Create makes the one table, with an integer key and a binary value.
 	Create(ctx context.Context) error
 	// Commit writes rows in one transaction. A nil value deletes.
@@ -39,8 +41,8 @@ func Conformance(t *testing.T, newDatabase func(t *testing.T) Database) {
 		"copies an empty table":                    emptyTable,
 		"copies under writes and then streams":     copyUnderWrites,
 		"resumes a copy over a link that breaks":   brokenLink,
-		"resumes a copy after the standby stops":   func(s *suite) { restartInCopy(s, s.StopStandby, s.StartStandby) },
-		"resumes a copy after the primary stops":   func(s *suite) { restartInCopy(s, s.StopPrimary, s.StartPrimary) },
+		"resumes a copy after the standby stops":   func(s *suite) { restartInCopy(s, s.B.Stop, s.B.Start) },
+		"resumes a copy after the primary stops":   func(s *suite) { restartInCopy(s, s.A.Stop, s.A.Start) },
 		"catches up after either node was down":    downtime,
 		"shows readers only whole transactions":    wholeTransactions,
 		"carries a value larger than a frame":      largeValue,
@@ -57,8 +59,8 @@ func run(t *testing.T, newDatabase func(t *testing.T) Database, tests map[string
 		t.Run(name, func(t *testing.T) {
 			s := &suite{primary: newDatabase(t), standby: newDatabase(t), t: t, random: rand.NewChaCha8([32]byte{})}
 			s.Pair = NewPair(t, s.primary, s.standby)
-			s.StandbyOptions.Tuning.ReconnectInitial = 10 * time.Millisecond
-			s.StandbyOptions.Tuning.ReconnectMax = 200 * time.Millisecond
+			s.B.Options.Tuning.ReconnectInitial = 10 * time.Millisecond
+			s.B.Options.Tuning.ReconnectMax = 200 * time.Millisecond
 			require.NoError(t, s.primary.Create(t.Context()))
 			test(s)
 		})
@@ -126,7 +128,11 @@ func (s *suite) rows(db Database) Rows {
 func (s *suite) requireEqual() {
 	s.t.Helper()
 	s.Wait()
-	want, got := s.rows(s.primary), s.rows(s.standby)
+	s.requireSame(s.rows(s.primary), s.rows(s.standby))
+}
+
+func (s *suite) requireSame(want, got Rows) {
+	s.t.Helper()
 	require.Len(s.t, slices.Collect(maps.Keys(got)), len(want))
 	for key, value := range want {
 		if !slices.Equal(value, got[key]) {
@@ -168,7 +174,7 @@ func brokenLink(s *suite) {
 
 func restartInCopy(s *suite, stop, start func()) {
 	s.fill(filledRows)
-	s.PrimaryOptions.Fault = &replication.Fault{Kind: replication.FaultCopyStall, After: 80}
+	s.A.Options.Fault = &replication.Fault{Kind: replication.FaultCopyStall, After: 80}
 	s.Start()
 	s.Until(func(st replication.Status) bool { return st.Copy.DoneBytes > filled/2 })
 	stop()
@@ -188,7 +194,7 @@ func downtime(s *suite) {
 	s.Start()
 	s.Wait()
 	before := s.Network.Sent()
-	for _, node := range [][2]func(){{s.StopPrimary, s.StartPrimary}, {s.StopStandby, s.StartStandby}} {
+	for _, node := range [][2]func(){{s.A.Stop, s.A.Start}, {s.B.Stop, s.B.Start}} {
 		node[0]()
 		s.fill(10)
 		node[1]()
@@ -223,21 +229,21 @@ func largeValue(s *suite) {
 }
 
 func fallenOff(s *suite) {
-	s.PrimaryOptions.JournalMaxSize = 256 << 10
+	s.A.Options.JournalMaxSize = 256 << 10
 	s.fill(100)
 	s.Start()
 	s.Wait()
-	s.StopStandby()
+	s.B.Stop()
 	for range 8 {
 		s.fill(200)
 		// Restarting keeps the transactions apart, and lets the engine give up old ones.
-		require.NoError(s.t, s.Primary.WaitStandbys(s.t.Context(), 0))
-		s.StopPrimary()
-		s.StartPrimary()
+		require.NoError(s.t, s.A.WaitStandbys(s.t.Context(), 0))
+		s.A.Stop()
+		s.A.Start()
 	}
-	s.StartStandby()
+	s.B.Start()
 	s.requireEqual()
-	require.Positive(s.t, s.Standby.Status().Copy.DoneBytes, "it did not need a resync")
+	require.Positive(s.t, s.B.Status().Copy.DoneBytes, "it did not need a resync")
 }
 
 func (s *suite) makeForeign() Rows {
@@ -250,7 +256,7 @@ func (s *suite) makeForeign() Rows {
 func foreignDatabase(s *suite) {
 	own := s.makeForeign()
 	s.Start()
-	require.ErrorContains(s.t, s.StandbyError(), "--overwrite")
+	require.ErrorContains(s.t, s.B.Failure(), "--overwrite")
 	require.Equal(s.t, own, s.rows(s.standby))
 }
 
@@ -259,21 +265,20 @@ func otherCluster(s *suite) {
 	s.Start()
 	s.requireEqual()
 	held := s.rows(s.standby)
-	s.StopStandby()
-	s.StopPrimary()
+	s.B.Stop()
+	s.A.Stop()
 
-	s.source = NewMemory()
-	s.PrimaryOptions.Cluster = "another"
+	s.A.Database, s.A.Options.Dir = NewMemory(), s.t.TempDir()
 	s.Start()
-	require.ErrorContains(s.t, s.StandbyError(), "another cluster")
+	require.ErrorContains(s.t, s.B.Failure(), "another cluster")
 	require.Equal(s.t, held, s.rows(s.standby))
 }
 
 func overwrite(s *suite) {
 	s.fill(10)
 	s.makeForeign()
-	s.StandbyOptions.Overwrite = true
+	s.B.Options.Overwrite = true
 	s.Start()
 	s.requireEqual()
-	require.NotEmpty(s.t, s.Standby.Status().SetAside)
+	require.NotEmpty(s.t, s.B.Status().SetAside)
 }

@@ -9,3 +9,7 @@ import (
 func TestMemoryConforms(t *testing.T) {
 	enginetest.Conformance(t, func(*testing.T) enginetest.Database { return enginetest.NewMemory() })
 }
+
+func TestMemoryFailsOver(t *testing.T) {
+	enginetest.FailoverConformance(t, true, func(*testing.T) enginetest.Database { return enginetest.NewMemory() })
+}

@@ -1,6 +1,6 @@
 // Package enginetest runs engines under the real core, in one process.
 //
 // [Conformance] is the suite that every engine must pass. [Pair] is what it is
-// built on, a primary and a standby over a [Network] in memory, which also
+// built on, and [Cluster] is any number of nodes, over a [Network] in memory, which also
 // works under testing/synctest. [Memory] is the smallest engine that passes.
 package enginetest

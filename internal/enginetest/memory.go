@@ -27,6 +27,9 @@ const (
 	StepCommit  Step = "commit"
 	StepFinish  Step = "finish"
 	StepApply   Step = "apply"
+	StepPing    Step = "ping"
+	StepFence   Step = "fence"
+	StepPromote Step = "promote"
 	StepFreeze  Step = "freeze"
 )
 
@@ -45,6 +48,9 @@ type Memory struct {
 	log      []Rows
 	captured int
 	journal  stream.History
+	quorum   replication.Quorum
+	fenced   bool
+	fences   int
 	// On a standby.
 	holding replication.Holding
 	staged  Rows
@@ -52,9 +58,8 @@ type Memory struct {
 }
 
 var (
-	_ Database = (*Memory)(nil)
-	_ Source   = (*Memory)(nil)
-	_ Target   = (*Memory)(nil)
+	_ Database             = (*Memory)(nil)
+	_ replication.Switcher = (*Memory)(nil)
 )
 
 // NewMemory returns an empty database.
@@ -84,13 +89,16 @@ func (m *Memory) change(f func()) {
 	m.changed.Notify()
 }
 
-// OpenSource implements Opener.
-func (m *Memory) OpenSource(context.Context, stream.ClusterID, *slog.Logger) (Source, error) {
+// OpenEngine implements Database.
+func (m *Memory) OpenEngine(bool, *slog.Logger) Engine { return m }
+
+// OpenSource implements replication.Engine.
+func (m *Memory) OpenSource(context.Context, stream.ClusterID) (replication.Source, error) {
 	return m, nil
 }
 
-// OpenTarget implements Opener.
-func (m *Memory) OpenTarget(context.Context, bool, *slog.Logger) (Target, error) { return m, nil }
+// OpenTarget implements replication.Engine.
+func (m *Memory) OpenTarget(context.Context) (replication.Target, error) { return m, nil }
 
 // Close ends one run of the engine.
 func (m *Memory) Close() error {
@@ -102,15 +110,24 @@ func (m *Memory) Close() error {
 func (m *Memory) Create(context.Context) error { return nil }
 
 // Commit implements Database. On a replica it is a foreign write.
-func (m *Memory) Commit(_ context.Context, rows Rows) error {
+func (m *Memory) Commit(ctx context.Context, rows Rows) (err error) {
+	var count int
 	m.change(func() {
+		if m.fenced {
+			err = errFenced
+			return
+		}
 		m.rows.merge(rows)
 		m.log = append(m.log, rows)
+		count = len(m.log)
 		if m.holding.Contents == replication.Replica {
 			m.holding.Contents = replication.Diverged
 		}
 	})
-	return nil
+	if err != nil {
+		return err
+	}
+	return m.awaitMajority(ctx, count)
 }
 
 // Rows implements Database.

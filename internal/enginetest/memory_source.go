@@ -13,13 +13,11 @@ import (
 	"github.com/replagent/replagent/watchdog"
 )
 
-// Capture implements replication.Source. A commit's mark is how many
-// transactions of the log it covers.
+// Capture implements replication.Source. It remembers its own place in the
+// log, and so has no need of marks.
 func (m *Memory) Capture(ctx context.Context, journal stream.Writer, started func(), work *watchdog.Work) error {
 	m.change(func() {
-		if mark := journal.Head().Mark; mark != nil {
-			m.captured = int(binary.BigEndian.Uint64(mark))
-		} else if m.captured == 0 {
+		if m.captured == 0 && journal.Head().Mark == nil {
 			m.captured = len(m.log)
 		}
 		m.journal = journal
@@ -43,7 +41,7 @@ func (m *Memory) Capture(ctx context.Context, journal stream.Writer, started fun
 			}
 		}
 		if err == nil {
-			_, err = journal.Commit(binary.BigEndian.AppendUint64(nil, uint64(upTo)))
+			_, err = journal.CommitDurably([]byte{1})
 		}
 		if err != nil {
 			return err

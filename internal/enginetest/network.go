@@ -3,56 +3,82 @@ package enginetest
 import (
 	"context"
 	"errors"
-	"io"
 	"net"
-	"os"
+	"strconv"
+	"strings"
 	"sync"
-	"time"
 )
 
-// pipeBuffer is what a connection holds in each direction, like a socket.
-const pipeBuffer = 256 << 10
-
-// Network is one address in memory. The zero value has nobody listening.
+// Network joins hosts in memory. The zero value has nobody listening.
 type Network struct {
-	mu       sync.Mutex
-	listener *listener
-	conns    []*conn
-	sent     int64
-	cutAt    int64
-	cutEvery int64
-	swallow  bool
-	dials    int
+	mu        sync.Mutex
+	listeners map[string]*listener
+	blocked   map[[2]string]bool
+	conns     []*conn
+	sent      int64
+	cutAt     int64
+	cutEvery  int64
+	swallow   bool
+	dials     int
 }
 
-// Listen takes the address over.
-func (n *Network) Listen() net.Listener {
+// Listen takes a host's one port over.
+func (n *Network) Listen(host string) net.Listener {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.listener = &listener{accepted: make(chan net.Conn), closed: make(chan struct{})}
-	return n.listener
+	if n.listeners == nil {
+		n.listeners = map[string]*listener{}
+	}
+	n.listeners[host] = &listener{accepted: make(chan net.Conn), closed: make(chan struct{})}
+	return n.listeners[host]
 }
 
-// Dial connects to whoever listens, whatever the address.
-func (n *Network) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
-	up, down := newPipe(), newPipe()
-	client, server := &conn{in: down, out: up, network: n}, &conn{in: up, out: down, network: n, counted: true}
+// URL returns where a host listens. Being local, it is never sent to a proxy.
+func URL(host string) string { return "wss://localhost:" + strconv.Itoa(int(host[0])) }
+
+// Dialer returns how a host, whose name is one letter, connects to the others.
+func (n *Network) Dialer(from string) func(ctx context.Context, network, address string) (net.Conn, error) {
+	return func(ctx context.Context, _, address string) (net.Conn, error) {
+		port, err := strconv.Atoi(strings.TrimPrefix(address, "localhost:"))
+		if err != nil {
+			return nil, err
+		}
+		to, up, down := string(rune(port)), newPipe(), newPipe()
+		client := &conn{in: down, out: up, network: n, from: from, to: to}
+		n.mu.Lock()
+		l := n.listeners[to]
+		n.conns = append(n.conns, client)
+		n.dials++
+		n.mu.Unlock()
+		if l == nil {
+			return nil, errRefused
+		}
+		select {
+		case l.accepted <- &conn{in: up, out: down, network: n, served: true, from: to, to: from}:
+			return client, nil
+		case <-l.closed:
+			return nil, errRefused
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// Block makes all that one host sends to another vanish.
+func (n *Network) Block(from, to string) {
 	n.mu.Lock()
-	l := n.listener
-	n.conns = append(n.conns, client)
-	n.dials++
-	n.mu.Unlock()
-	if l == nil {
-		return nil, errRefused
+	defer n.mu.Unlock()
+	if n.blocked == nil {
+		n.blocked = map[[2]string]bool{}
 	}
-	select {
-	case l.accepted <- server:
-		return client, nil
-	case <-l.closed:
-		return nil, errRefused
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	n.blocked[[2]string{from, to}] = true
+}
+
+// Heal ends every Block.
+func (n *Network) Heal() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	clear(n.blocked)
 }
 
 var errRefused = errors.New("connection refused")
@@ -69,7 +95,7 @@ func (n *Network) Cut() {
 	}
 }
 
-// CutEvery cuts each time the listener has sent so many more bytes. Zero ends that.
+// CutEvery cuts each time listeners have sent so many more bytes. Zero ends that.
 func (n *Network) CutEvery(bytes int64) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -83,7 +109,7 @@ func (n *Network) Swallow(on bool) {
 	n.swallow = on
 }
 
-// Sent returns the bytes that the listener's side has sent.
+// Sent returns the bytes that listeners have sent.
 func (n *Network) Sent() int64 {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -98,10 +124,12 @@ func (n *Network) Dials() int {
 }
 
 // pass counts bytes that are about to be sent, and reports whether they arrive.
-func (n *Network) pass(bytes int) bool {
+func (n *Network) pass(c *conn, bytes int) bool {
 	n.mu.Lock()
+	// Once a byte is lost, no later one may arrive.
+	c.lost = c.lost || n.swallow || n.blocked[[2]string{c.from, c.to}]
 	n.sent += int64(bytes)
-	swallow, cut := n.swallow, n.cutEvery > 0 && n.sent >= n.cutAt
+	swallow, cut := c.lost, n.cutEvery > 0 && n.sent >= n.cutAt
 	if cut {
 		n.cutAt = n.sent + n.cutEvery
 	}
@@ -110,117 +138,4 @@ func (n *Network) pass(bytes int) bool {
 		n.Cut()
 	}
 	return !swallow
-}
-
-type listener struct {
-	accepted chan net.Conn
-	closed   chan struct{}
-	once     sync.Once
-}
-
-func (l *listener) Accept() (net.Conn, error) {
-	select {
-	case c := <-l.accepted:
-		return c, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *listener) Close() error   { l.once.Do(func() { close(l.closed) }); return nil }
-func (l *listener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
-
-type conn struct {
-	in, out *pipe
-	network *Network
-	counted bool
-}
-
-func (c *conn) Read(p []byte) (int, error) { return c.in.read(p) }
-
-func (c *conn) Write(p []byte) (int, error) {
-	size := 0
-	if c.counted {
-		size = len(p)
-	}
-	if !c.network.pass(size) {
-		return len(p), nil
-	}
-	return c.out.write(p)
-}
-
-func (c *conn) Close() error {
-	c.in.close(true)
-	if c.network.pass(0) {
-		c.out.close(false)
-	}
-	return nil
-}
-
-func (c *conn) LocalAddr() net.Addr              { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
-func (c *conn) RemoteAddr() net.Addr             { return c.LocalAddr() }
-func (c *conn) SetDeadline(t time.Time) error    { return c.SetReadDeadline(t) }
-func (c *conn) SetWriteDeadline(time.Time) error { return nil }
-
-// SetReadDeadline knows only a deadline in the past, with which net/http
-// interrupts a read before it hands a connection over.
-func (c *conn) SetReadDeadline(t time.Time) error {
-	c.in.change(func() { c.in.expired = !t.IsZero() && t.Before(time.Now()) })
-	return nil
-}
-
-// pipe is one direction of a connection.
-type pipe struct {
-	cond            *sync.Cond
-	data            []byte
-	closed, expired bool
-}
-
-func newPipe() *pipe { return &pipe{cond: sync.NewCond(new(sync.Mutex))} }
-
-func (p *pipe) change(f func()) {
-	p.cond.L.Lock()
-	defer p.cond.L.Unlock()
-	f()
-	p.cond.Broadcast()
-}
-
-func (p *pipe) close(discard bool) {
-	p.change(func() {
-		if p.closed = true; discard {
-			p.data = nil
-		}
-	})
-}
-
-func (p *pipe) read(b []byte) (n int, err error) {
-	p.change(func() {
-		for len(p.data) == 0 && !p.closed && !p.expired {
-			p.cond.Wait()
-		}
-		switch {
-		case p.expired:
-			err = os.ErrDeadlineExceeded
-		case len(p.data) == 0:
-			err = io.EOF
-		default:
-			n = copy(b, p.data)
-			p.data = p.data[n:]
-		}
-	})
-	return n, err
-}
-
-func (p *pipe) write(b []byte) (n int, err error) {
-	p.change(func() {
-		for len(p.data) >= pipeBuffer && !p.closed {
-			p.cond.Wait()
-		}
-		if p.closed {
-			err = io.ErrClosedPipe
-			return
-		}
-		p.data, n = append(p.data, b...), len(b)
-	})
-	return n, err
 }

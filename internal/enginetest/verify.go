@@ -29,7 +29,7 @@ func verifyUnderWrites(s *suite) {
 	s.churn()
 	positions := map[string]bool{}
 	for range 5 {
-		report, err := s.Standby.Verify(s.t.Context())
+		report, err := s.B.Verify(s.t.Context())
 		require.NoError(s.t, err)
 		require.Empty(s.t, report.Differences)
 		require.True(s.t, report.Equal)
@@ -47,13 +47,13 @@ func repair(s *suite) {
 	damager.Tamper(s.t, filledRows/2)
 
 	before := s.Network.Sent()
-	report, err := s.Standby.Verify(s.t.Context())
+	report, err := s.B.Verify(s.t.Context())
 	require.NoError(s.t, err)
 	require.False(s.t, report.Equal)
 	require.Len(s.t, report.Differences, 1)
 	require.Len(s.t, report.Differences[0].Keys, 1)
 
-	repaired, err := s.Standby.Repair(s.t.Context())
+	repaired, err := s.B.Repair(s.t.Context())
 	require.NoError(s.t, err)
 	require.True(s.t, repaired.Equal)
 	require.Equal(s.t, report.Differences, repaired.Repaired)

@@ -85,12 +85,12 @@ func cutBatch(data []byte, from stream.Position) (batch, error) {
 }
 
 // makeBatch builds, in buf, the batch that continues from.
-func makeBatch(buf []byte, from stream.Position, body, mark []byte, at time.Time) batch {
+func makeBatch(buf []byte, from stream.Position, epoch stream.Epoch, body, mark []byte, at time.Time) batch {
 	b := compress.Pack(append(buf[:0], make([]byte, batchHeaderSize)...), body)
 	binary.LittleEndian.PutUint32(b, uint32(len(b)-batchHeaderSize))
 	binary.LittleEndian.PutUint32(b[4:], uint32(len(body)))
 	binary.LittleEndian.PutUint32(b[8:], uint32(len(mark)))
-	binary.LittleEndian.PutUint64(b[12:], uint64(from.Epoch))
+	binary.LittleEndian.PutUint64(b[12:], uint64(epoch))
 	binary.LittleEndian.PutUint64(b[20:], uint64(at.UnixMicro()))
 	b = append(b, mark...)
 	return binary.LittleEndian.AppendUint64(b, xxh3.HashSeed(b, from.Hash))

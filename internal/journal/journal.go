@@ -32,6 +32,7 @@ type Journal struct {
 	writing   sync.Mutex
 	body      []byte // of the open transaction, not yet in a batch
 	scratch   []byte
+	epoch     stream.Epoch
 	unchecked int64 // bytes written since free disk was last measured
 
 	syncing sync.Mutex

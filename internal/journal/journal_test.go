@@ -296,8 +296,8 @@ func TestANewerFormatIsRefusedByName(t *testing.T) {
 }
 
 func FuzzCutBatch(f *testing.F) {
-	f.Add([]byte(makeBatch(nil, origin(), bytes.Repeat([]byte("ab"), 200), []byte("mark"), time.Unix(1, 0))))
-	f.Add([]byte(makeBatch(nil, origin(), []byte("open"), nil, time.Unix(1, 0))))
+	f.Add([]byte(makeBatch(nil, origin(), 1, bytes.Repeat([]byte("ab"), 200), []byte("mark"), time.Unix(1, 0))))
+	f.Add([]byte(makeBatch(nil, origin(), 1, []byte("open"), nil, time.Unix(1, 0))))
 	f.Add(bytes.Repeat([]byte{0xff}, 64))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if b, err := cutBatch(data, origin()); err == nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/replication/stream"
 )
 
@@ -81,7 +82,7 @@ func createSegment(dir string, base stream.Position) (segment, *os.File, error) 
 		err = os.Rename(draft, s.path)
 	}
 	if err == nil {
-		err = syncDir(dir)
+		err = disk.SyncDir(dir)
 	}
 	if err != nil {
 		return segment{}, nil, errors.Join(err, file.Close())
@@ -130,12 +131,4 @@ func segmentPaths(dir string) ([]string, error) {
 		}
 	}
 	return paths, err
-}
-
-func syncDir(dir string) error {
-	d, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
 }

@@ -6,8 +6,16 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/replication/stream"
 )
+
+// SetEpoch makes all that is written from now on part of an epoch.
+func (j *Journal) SetEpoch(epoch stream.Epoch) {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	j.epoch = epoch
+}
 
 // Write implements stream.Writer.
 func (j *Journal) Write(p []byte) (int, error) {
@@ -56,7 +64,7 @@ func (j *Journal) commit(mark []byte, durably bool) (stream.Position, error) {
 // seal stores the buffered body as a batch. The caller holds writing.
 func (j *Journal) seal(mark []byte) (stream.Commit, error) {
 	from := j.Tail()
-	b := makeBatch(j.scratch, from, j.body, mark, time.Now())
+	b := makeBatch(j.scratch, from, max(j.epoch, from.Epoch), j.body, mark, time.Now())
 	j.scratch = b
 	if err := j.store(b, b.end(from)); err != nil {
 		return stream.Commit{}, err
@@ -171,8 +179,9 @@ func (j *Journal) Restart() (stream.Position, error) {
 	// Skipping an offset puts even a standby at the old head behind the new
 	// history, and the new hash keeps any later one from matching it.
 	base := j.Head().Position
-	base.Offset++
-	base.Hash = rand.Uint64()
+	j.writing.Lock()
+	base.Epoch, base.Offset, base.Hash = max(j.epoch, base.Epoch), base.Offset+1, rand.Uint64()
+	j.writing.Unlock()
 	return base, j.Reset(base)
 }
 
@@ -198,7 +207,7 @@ func (j *Journal) Reset(base stream.Position) error {
 
 	paths, err := segmentPaths(j.opts.Dir)
 	if err == nil {
-		err = errors.Join(removeAll(paths), syncDir(j.opts.Dir))
+		err = errors.Join(removeAll(paths), disk.SyncDir(j.opts.Dir))
 	}
 	var s segment
 	if err == nil {

@@ -81,7 +81,7 @@ func TestOverwriteRenewsOnlyAReplicaThatHadStopped(t *testing.T) {
 	restart := func() {
 		require.NoError(t, b.target.Close())
 		var err error
-		b.target, err = b.to.OpenTarget(t.Context(), true, nil)
+		b.target, err = b.to.OpenEngine(true, nil).OpenTarget(t.Context())
 		require.NoError(t, err)
 	}
 	restart()

@@ -12,7 +12,6 @@ import (
 	"github.com/replagent/replagent/internal/enginetest"
 	"github.com/replagent/replagent/internal/pgtest"
 	"github.com/replagent/replagent/internal/postgres"
-	"github.com/replagent/replagent/replication/stream"
 )
 
 var servers pgtest.Pool
@@ -39,12 +38,8 @@ func newDatabase(t *testing.T) database {
 	return database{servers.Server(t, "shared", pgtest.Options{}).CreateDatabase(t), t.TempDir()}
 }
 
-func (d database) OpenSource(ctx context.Context, cluster stream.ClusterID, log *slog.Logger) (enginetest.Source, error) {
-	return postgres.OpenSource(ctx, postgres.Options{URL: d.URL(), Dir: d.dir, Cluster: cluster, Logger: log})
-}
-
-func (d database) OpenTarget(ctx context.Context, overwrite bool, log *slog.Logger) (enginetest.Target, error) {
-	return postgres.OpenTarget(ctx, postgres.Options{URL: d.URL(), Dir: d.dir, Overwrite: overwrite, Logger: log})
+func (d database) OpenEngine(overwrite bool, log *slog.Logger) enginetest.Engine {
+	return postgres.NewEngine(postgres.Options{URL: d.URL(), Dir: d.dir, Overwrite: overwrite, Logger: log})
 }
 
 func (d database) session(ctx context.Context, fn func(*pgx.Conn) error) error {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/replagent/replagent/copy"
-	"github.com/replagent/replagent/internal/enginetest"
+
 	"github.com/replagent/replagent/internal/journal"
 	"github.com/replagent/replagent/internal/pgtest"
 	"github.com/replagent/replagent/replication"
@@ -27,8 +27,8 @@ type rig struct {
 	t        *testing.T
 	from, to database
 	journal  *journal.Journal
-	source   enginetest.Source
-	target   enginetest.Target
+	source   replication.Source
+	target   replication.Target
 	stop     func()
 	work     watchdog.Work
 	// sent counts the bytes of each stage.
@@ -41,7 +41,7 @@ func newRig(t *testing.T, from, to database) *rig {
 	b.journal, err = journal.Open(journal.Options{Dir: t.TempDir(), MaxSize: 1 << 30, Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 	require.NoError(t, b.journal.Reset(stream.Position{Cluster: "test", Epoch: 1}))
-	b.target, err = to.OpenTarget(t.Context(), false, nil)
+	b.target, err = to.OpenEngine(false, nil).OpenTarget(t.Context())
 	require.NoError(t, err)
 	b.startSource()
 	t.Cleanup(func() {
@@ -52,7 +52,7 @@ func newRig(t *testing.T, from, to database) *rig {
 }
 
 func (b *rig) startSource() {
-	source, err := b.from.OpenSource(b.t.Context(), "test", nil)
+	source, err := b.from.OpenEngine(false, nil).OpenSource(b.t.Context(), "test")
 	require.NoError(b.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	started, ended := make(chan struct{}), make(chan error, 1)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/replagent/replagent/internal/enginetest"
 	"github.com/replagent/replagent/internal/sqlite"
+	"github.com/replagent/replagent/replication"
 	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
 )
@@ -46,13 +47,21 @@ func (d *database) options(log *slog.Logger) sqlite.Options {
 	return sqlite.Options{Path: d.path, Dir: d.dir, Logger: log}
 }
 
-func (d *database) OpenSource(ctx context.Context, _ stream.ClusterID, log *slog.Logger) (enginetest.Source, error) {
-	return sqlite.OpenSource(ctx, d.options(log))
+func (d *database) OpenEngine(_ bool, log *slog.Logger) enginetest.Engine {
+	return pausableEngine{sqlite.NewEngine(d.options(log)), &d.unwatched}
 }
 
-func (d *database) OpenTarget(ctx context.Context, _ bool, log *slog.Logger) (enginetest.Target, error) {
-	target, err := sqlite.OpenTarget(ctx, d.options(log))
-	return pausable{target, &d.unwatched}, err
+type pausableEngine struct {
+	*sqlite.Engine
+	paused *sync.Mutex
+}
+
+func (e pausableEngine) OpenTarget(ctx context.Context) (replication.Target, error) {
+	target, err := e.Engine.OpenTarget(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return pausable{target.(*sqlite.Target), e.paused}, nil
 }
 
 type pausable struct {

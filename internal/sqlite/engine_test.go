@@ -45,7 +45,7 @@ func (p *pair) requireEqual() {
 
 // stallCopy returns once the standby has committed about half of a copy.
 func (p *pair) stallCopy() {
-	p.PrimaryOptions.Fault = &replication.Fault{Kind: replication.FaultCopyStall, After: 40}
+	p.A.Options.Fault = &replication.Fault{Kind: replication.FaultCopyStall, After: 40}
 	p.Start()
 	p.Until(func(s replication.Status) bool { return s.Copy.DoneBytes > filledBytes/2 })
 }
@@ -73,10 +73,10 @@ func flipByte(t *testing.T, path string, offset int64) {
 func TestDamagedStagingFileIsMendedNotInstalled(t *testing.T) {
 	p := newPair(t)
 	p.stallCopy()
-	p.StopStandby()
+	p.B.Stop()
 	flipByte(t, p.standby.path+".replagent-staging", 100_000)
 	before := p.Network.Sent()
-	p.StartStandby()
+	p.B.Start()
 	p.requireEqual()
 	require.Less(t, p.Network.Sent()-before, int64(filledBytes*6/10))
 }
@@ -84,38 +84,38 @@ func TestDamagedStagingFileIsMendedNotInstalled(t *testing.T) {
 func TestDatabaseThatShrinksDuringACopyArrivesExactly(t *testing.T) {
 	p := newPair(t)
 	p.stallCopy()
-	p.StopStandby()
+	p.B.Stop()
 	p.primary.exec("COMMIT; DELETE FROM kv WHERE key % 10 != 0; VACUUM; BEGIN")
-	p.StartStandby()
+	p.B.Start()
 	p.requireEqual()
 }
 
 func TestDataThatAppearsDuringAFirstCopyNeedsOverwrite(t *testing.T) {
 	p := newPair(t)
 	p.stallCopy()
-	p.StopStandby()
+	p.B.Stop()
 	require.NoError(t, p.standby.Create(t.Context()))
 	p.standby.exec("INSERT INTO kv VALUES (1, 'mine')")
-	p.StartStandby()
-	require.ErrorContains(t, p.StandbyError(), "--overwrite")
+	p.B.Start()
+	require.ErrorContains(t, p.B.Failure(), "--overwrite")
 	require.Equal(t, enginetest.Rows{1: []byte("mine")}, p.standby.rows())
 
 	unfinished := filepath.Join(filepath.Dir(p.standby.path), ".app.db.aside-20270102T101500.000000Z123")
 	require.NoError(t, os.WriteFile(unfinished, nil, 0o600))
-	p.StandbyOptions.Overwrite = true
-	p.StartStandby()
+	p.B.Options.Overwrite = true
+	p.B.Start()
 	p.requireEqual()
 	require.NoFileExists(t, unfinished)
-	require.Len(t, p.Standby.Status().SetAside, 1)
+	require.Len(t, p.B.Status().SetAside, 1)
 }
 
 func TestFileThatIsNoDatabaseIsRenamedAside(t *testing.T) {
 	p := newPair(t)
 	require.NoError(t, os.WriteFile(p.standby.path, []byte("notes"), 0o600))
-	p.StandbyOptions.Overwrite = true
+	p.B.Options.Overwrite = true
 	p.Start()
 	p.requireEqual()
-	kept, err := os.ReadFile(p.Standby.Status().SetAside[0].Path)
+	kept, err := os.ReadFile(p.B.Status().SetAside[0].Path)
 	require.NoError(t, err)
 	require.Equal(t, "notes", string(kept))
 }
@@ -133,7 +133,7 @@ func TestLeftoverWALDoesNotReachANewReplica(t *testing.T) {
 	require.NoError(t, os.Chmod(p.primary.path, 0o640))
 	p.Start()
 	p.requireEqual()
-	require.Empty(t, p.Standby.Status().SetAside)
+	require.Empty(t, p.B.Status().SetAside)
 	info, err := os.Stat(p.standby.path)
 	require.NoError(t, err)
 	require.Equal(t, os.FileMode(0o640), info.Mode())
@@ -149,10 +149,10 @@ func TestDamageOnTheStandbyCostsOnlyAComparison(t *testing.T) {
 			p := newPair(t)
 			p.Start()
 			p.Wait()
-			p.StopStandby()
+			p.B.Stop()
 			damage(p)
 			before := p.Network.Sent()
-			p.StartStandby()
+			p.B.Start()
 			p.requireEqual()
 			require.Less(t, p.Network.Sent()-before, int64(filledBytes/2))
 		})
@@ -164,12 +164,12 @@ func TestRestoreOverwritesNothingAndProvesItsResult(t *testing.T) {
 	p.Start()
 	p.Wait()
 	want := p.primary.rows()
-	p.StopPrimary()
+	p.A.Stop()
 	p.primary.exec("DELETE FROM kv WHERE key < 100")
-	p.StartPrimary()
+	p.A.Start()
 	p.requireEqual()
-	undoFile, opts := p.Standby.Status().SetAside[0].Path, p.standby.options(nil)
-	p.StopStandby()
+	undoFile, opts := p.B.Status().SetAside[0].Path, p.standby.options(nil)
+	p.B.Stop()
 
 	restored := newDatabase(t)
 	require.NoError(t, sqlite.Restore(t.Context(), opts, undoFile, restored.path))
@@ -185,7 +185,7 @@ func TestRestoreOverwritesNothingAndProvesItsResult(t *testing.T) {
 func TestRecordOfANewerVersionIsRefusedByName(t *testing.T) {
 	d := newDatabase(t)
 	require.NoError(t, os.WriteFile(filepath.Join(d.dir, "standby.json"), []byte(`{"version":2}`), 0o600))
-	_, err := d.OpenTarget(t.Context(), false, slog.New(slog.DiscardHandler))
+	_, err := d.OpenEngine(false, slog.New(slog.DiscardHandler)).OpenTarget(t.Context())
 	require.ErrorContains(t, err, "format 2")
 }
 

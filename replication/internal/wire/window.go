@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	minWindow = 16 << 10
+	minWindow = 32 << 10
 	maxWindow = 32 << 20
 	// A window of up to easyWindow is allowed if it drains within easyDelay,
 	// whatever the round trip was measured to be.

@@ -1,0 +1,76 @@
+package replication
+
+import (
+	"context"
+	"time"
+
+	"github.com/replagent/replagent/internal/wake"
+)
+
+// ackGap is the least time between two acknowledgements.
+const ackGap = 50 * time.Millisecond
+
+// acknowledge tells the primary where this node stands, after each push and each change.
+func (c *controlLink) acknowledge(ctx context.Context) error {
+	s := c.standby
+	for {
+		pushed, changed, applied, retuned := c.pushed.Next(), s.changed.Next(), s.replica.changed.Next(), s.retuned.Next()
+		a := s.ack()
+		s.mu.Lock()
+		a.Promise = c.promise
+		s.mu.Unlock()
+		if err := send(c.link, kindAck, a); err != nil {
+			return err
+		}
+		select {
+		case <-pushed:
+		case <-changed:
+		case <-applied:
+		case <-retuned:
+		case <-ctx.Done():
+		}
+		// Waiting after the change, not after the send, keeps this off the
+		// processor while that change is on its way to readers.
+		if err := wake.After(ctx, min(ackGap, s.tuning().Heartbeat.Interval/4)); err != nil {
+			return err
+		}
+	}
+}
+
+// confirm tells the primary what is durable here. If something is waiting for
+// that, it syncs the journal at once.
+func (c *controlLink) confirm(ctx context.Context) error {
+	s := c.standby
+	for told := (held{}); ; {
+		moved, changed, applied, decided := s.journal.Changed(), s.changed.Next(), s.replica.changed.Next(), s.cluster.changed.Next()
+		s.mu.Lock()
+		handover, awaited := c.handover, s.report.Awaited
+		s.mu.Unlock()
+		if handover || (awaited && s.self.Voter) {
+			if err := s.journal.Sync(); err != nil {
+				s.engine.restart(err)
+			}
+		}
+
+		v := s.replica.look()
+		at, ok := s.cluster.holds(c.epoch)
+		now := held{Position: at, Whole: v.whole(), Applied: handover && v.whole() && v.holding.Position == at}
+		if ok && now != told {
+			if err := send(c.link, kindHeld, now); err != nil {
+				return err
+			}
+			told = now
+		}
+		if !handover && v.whole() {
+			applied = nil // a replica is rarely lost, and the next report finds that out
+		}
+		select {
+		case <-moved:
+		case <-changed:
+		case <-applied:
+		case <-decided:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}

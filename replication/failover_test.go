@@ -1,0 +1,351 @@
+package replication_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/ha"
+	"github.com/replagent/replagent/internal/enginetest"
+	"github.com/replagent/replagent/replication"
+	"github.com/replagent/replagent/watchdog"
+)
+
+// trio is an armed cluster of three, whose third is a witness or a standby.
+func trio(t *testing.T, witness bool, test func(t *testing.T, r *rig, c *enginetest.Member)) {
+	t.Helper()
+	simulate(t, func(t *testing.T, r *rig) {
+		t.Helper()
+		var third enginetest.Database
+		if !witness {
+			third = enginetest.NewMemory()
+		}
+		c := r.Add(third)
+		r.Patience = 2 * time.Minute
+		r.Arm()
+		test(t, r, c)
+	})
+}
+
+func commit(t *testing.T, m *enginetest.Member, key int64) error {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	return m.Database.Commit(ctx, enginetest.Rows{key: []byte("acknowledged")})
+}
+
+func requireHas(t *testing.T, m *enginetest.Member, key int64) {
+	t.Helper()
+	m.CatchUp()
+	rows, err := m.Database.Rows(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, "acknowledged", string(rows[key]))
+}
+
+func memory(m *enginetest.Member) *enginetest.Memory {
+	db, _ := m.Database.(*enginetest.Memory)
+	return db
+}
+
+func TestAQuietClusterHasNoEvents(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
+		r.after(2 * time.Minute)
+		require.Empty(t, r.reconnects())
+		require.EqualValues(t, 1, c.Status().Epoch)
+		require.True(t, r.A.Status().Writable)
+		require.LessOrEqual(t, r.A.Status().Standbys[0].Heartbeats, int64(125))
+	})
+}
+
+func TestFailoverIsNotArmedWithTwoVoters(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.A.Options.AutoFailover, r.B.Options.Voter = true, true
+		r.A.Start()
+		require.False(t, r.A.Until(func(s replication.Status) bool { return s.Ready }).Writable, "a lone node draws clients")
+		r.B.Start()
+		r.after(time.Minute)
+		require.True(t, r.A.Status().Writable)
+		require.Equal(t, replication.FailoverStatus{Detail: "not armed: 2 of 3 voters have joined"}, r.A.Status().Failover)
+		r.A.Stop()
+		require.Equal(t, ha.RoleStandby, r.after(time.Minute).Role)
+	})
+}
+
+func TestAStandbyTakesOverATimeoutAfterThePrimaryStops(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
+		require.NoError(t, commit(t, r.A, -1))
+		r.after(time.Second / 2)
+		r.A.Stop()
+		require.Equal(t, ha.RoleElecting, r.after(4*time.Second).Role, "a close shortened the promise")
+		r.after(2 * time.Second)
+		require.NotEqual(t, r.B.Status().Writable, c.Status().Writable)
+
+		next, sent := r.Writable(), r.Network.Sent()
+		require.NoError(t, commit(t, next, -2))
+		r.A.Start()
+		for _, m := range r.Members {
+			requireHas(t, m, -1)
+			requireHas(t, m, -2)
+			require.EqualValues(t, 2, m.Status().Epoch)
+		}
+		require.Less(t, r.Network.Sent()-sent, int64(dbSize/4), "a standby took a new copy")
+	})
+}
+
+func TestAPrimaryThatIsRestartedQuicklyKeepsItsRole(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, _ *enginetest.Member) {
+		r.A.Stop()
+		r.after(time.Second)
+		r.A.Start()
+		require.Equal(t, ha.RoleStandby, r.after(time.Minute).Role)
+		require.EqualValues(t, 1, r.A.Status().Epoch)
+		require.NoError(t, commit(t, r.A, -1))
+	})
+}
+
+func TestTheWinnerFetchesWhatOnlyTheWitnessHas(t *testing.T) {
+	trio(t, true, func(t *testing.T, r *rig, _ *enginetest.Member) {
+		r.B.Stop()
+		require.NoError(t, commit(t, r.A, -1))
+		r.A.Stop()
+		r.B.Start()
+		requireHas(t, r.Writable(), -1)
+	})
+}
+
+func TestAPrimaryAloneAcknowledgesNothingAndItsWritesAreSetAside(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
+		r.B.Stop()
+		c.Stop()
+		require.Error(t, commit(t, r.A, -1))
+		require.Equal(t, replication.StateFenced, r.A.Status().State)
+		r.A.Stop()
+		r.B.Start()
+		c.Start()
+		next := r.Writable()
+		// The same offset is reached with other contents.
+		require.NoError(t, commit(t, next, -2))
+		r.A.Start()
+		requireHas(t, r.A, -2)
+		r.after(time.Minute)
+		require.Len(t, r.A.Status().SetAside, 1)
+	})
+}
+
+func TestAPrimaryThatLostItsLeaseResumesIfNobodyTookOver(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
+		r.B.Stop()
+		c.Stop()
+		r.after(time.Minute)
+		r.B.Start()
+		require.Same(t, r.A, r.Writable())
+		require.EqualValues(t, 1, r.A.Status().Epoch)
+	})
+}
+
+func TestAPrimaryThatIsHeardAndHearsNothingIsReplaced(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, _ *enginetest.Member) {
+		r.Network.Block("b", "a")
+		r.Network.Block("c", "a")
+		r.Writable(r.A)
+		require.False(t, r.A.Status().Writable)
+	})
+}
+
+func TestOneStandbyThatIsCutOffCausesNoFailoverAndTakesItsVoteBack(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
+		r.Network.Block("a", "b")
+		require.Equal(t, ha.RoleElecting, r.after(time.Minute).Role)
+		require.NoError(t, commit(t, r.A, -1))
+		r.Network.Heal()
+		require.Equal(t, ha.RoleStandby, r.after(30*time.Second).Role)
+		c.Stop()
+		require.NoError(t, commit(t, r.A, -2))
+		require.EqualValues(t, 1, r.after(time.Minute).Epoch)
+	})
+}
+
+func TestAPrimaryWhoseDatabaseHangsResigns(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, _ *enginetest.Member) {
+		r.source.On(enginetest.StepPing, hang)
+		require.NoError(t, commit(t, r.Writable(r.A), -1))
+		requireHas(t, r.A, -1)
+	})
+}
+
+func TestASecondFailureDuringPromotionConverges(t *testing.T) {
+	for name, hook := range map[string]enginetest.Hook{
+		"the winner stops":    hang,
+		"its database breaks": func(context.Context, *watchdog.Work) error { return errors.New("broken") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
+				require.NoError(t, commit(t, r.A, -1))
+				r.target.On(enginetest.StepPromote, hook)
+				memory(c).On(enginetest.StepPromote, hook)
+				r.A.Stop()
+				winner, other := r.B, c
+				if r.Until(func(s replication.Status) bool { return s.Epoch == 2 }).Primary != "b" {
+					winner, other = c, r.B
+				}
+				r.after(time.Second)
+				memory(other).On(enginetest.StepPromote, nil)
+				if name == "the winner stops" {
+					winner.Stop()
+				}
+				r.A.Start()
+				require.NoError(t, commit(t, r.Writable(winner), -2))
+
+				memory(winner).On(enginetest.StepPromote, nil)
+				r.Start()
+				for _, m := range r.Members {
+					requireHas(t, m, -1)
+					requireHas(t, m, -2)
+				}
+			})
+		})
+	}
+}
+
+func TestAWipedFirstNodeNeverLeadsAndCanRejoin(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
+		require.NoError(t, commit(t, r.A, -1))
+		r.A.Stop()
+		r.A.Database, r.A.Options.Dir = enginetest.NewMemory(), t.TempDir()
+		r.A.Start()
+		requireHas(t, r.Writable(r.A), -1)
+		status := r.A.Status()
+		require.False(t, status.Writable)
+		require.Contains(t, status.LastError, "another cluster lists this node")
+		require.Error(t, commit(t, r.A, -2))
+
+		r.A.Stop()
+		require.NoError(t, replication.Forget(r.A.Options.Dir))
+		r.A.Options.Follow = []string{enginetest.URL("b")}
+		r.A.Start()
+		requireHas(t, r.A, -1)
+		r.after(time.Minute)
+		require.Len(t, c.Status().Members, 3, "its former self is still a member")
+		next := r.Writable()
+		next.Stop()
+		r.Writable(next)
+	})
+}
+
+func TestARemovedMemberStopsAndCanJoinAgain(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
+		require.ErrorContains(t, r.B.Remove(t.Context(), "c"), `run it on "a"`)
+		require.ErrorContains(t, r.A.Remove(t.Context(), "a"), "is the primary")
+		require.ErrorContains(t, r.A.Remove(t.Context(), "z"), "no member")
+		require.NoError(t, r.A.Remove(t.Context(), "c"))
+		require.ErrorContains(t, c.Failure(), "was removed")
+		require.Len(t, r.after(time.Minute).Members, 2)
+		require.Len(t, r.A.Status().Standbys, 1)
+		require.NoError(t, commit(t, r.A, -1))
+
+		c.Start()
+		require.Len(t, r.after(time.Minute).Members, 3)
+		r.A.Stop()
+		requireHas(t, r.Writable(), -1)
+	})
+}
+
+func TestRemovingTheLastOtherVoterDisarms(t *testing.T) {
+	trio(t, true, func(t *testing.T, r *rig, c *enginetest.Member) {
+		for _, m := range []*enginetest.Member{c, r.B} {
+			require.NoError(t, r.A.Remove(t.Context(), m.Options.Name))
+			require.Error(t, m.Failure())
+		}
+		time.Sleep(time.Minute)
+		require.False(t, r.A.Status().Failover.Armed)
+		require.NoError(t, commit(t, r.A, -1))
+	})
+}
+
+func TestASwitchoverMovesEveryStandbyAtOnce(t *testing.T) {
+	for _, armed := range []bool{false, true} {
+		simulate(t, func(t *testing.T, r *rig) {
+			c := r.Add(enginetest.NewMemory())
+			if r.Patience = time.Minute; armed {
+				r.Arm()
+			}
+			r.Start()
+			c.CatchUp()
+			r.after(5 * time.Second)
+			require.NoError(t, commit(t, r.A, -1))
+			began := time.Now()
+			promotion, err := r.B.Promote(t.Context(), true)
+			require.NoError(t, err)
+			require.False(t, promotion.Forced, "force was used on a primary that answers")
+			require.NoError(t, commit(t, r.B, -2))
+			require.Less(t, time.Since(began), 500*time.Millisecond)
+			requireHas(t, c, -2)
+			requireHas(t, r.A, -2)
+
+			// Stored state decides, though the settings say the opposite.
+			r.A.Stop()
+			r.B.Stop()
+			r.Start()
+			require.Same(t, r.B, r.Writable())
+		})
+	}
+}
+
+func TestAHandoverThatCannotFinishLeavesThePrimaryOpen(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.Start()
+		r.Wait()
+		r.after(time.Second)
+		// The last commit before the fence cannot be applied.
+		once(r.source, enginetest.StepFence, func(context.Context, *watchdog.Work) error {
+			r.target.On(enginetest.StepApply, hang)
+			return commit(t, r.A, -1)
+		})
+		_, err := r.B.Promote(t.Context(), false)
+		require.ErrorContains(t, err, "still takes writes")
+		require.Same(t, r.A, r.Writable())
+		r.target.On(enginetest.StepApply, nil)
+		require.NoError(t, commit(t, r.A, -2))
+		requireHas(t, r.B, -2)
+	})
+}
+
+func TestForceNeedsNoQuorumAndTheOthersRejoin(t *testing.T) {
+	trio(t, true, func(t *testing.T, r *rig, c *enginetest.Member) {
+		r.A.Stop()
+		c.Stop()
+		r.after(time.Minute)
+		_, err := r.B.Promote(t.Context(), false)
+		require.ErrorContains(t, err, "give --force")
+		promotion, err := r.B.Promote(t.Context(), true)
+		require.NoError(t, err)
+		require.True(t, promotion.Forced)
+		require.InDelta(t, 60, promotion.SilentSeconds, 2)
+		require.NoError(t, commit(t, r.B, -1))
+
+		r.Start()
+		requireHas(t, r.A, -1)
+		r.Until(func(s replication.Status) bool { return s.Failover.Armed })
+	})
+}
+
+func TestADamagedOrMissingClusterRecordIsRefused(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.A.Start()
+		r.A.Stop()
+		opts, path := r.A.Options, r.A.Options.Dir+"/cluster.json"
+		opts.Engine = r.source
+		for contents, cause := range map[string]string{`{"version":2}`: "has format 2", `{"version":1,"state":{}}`: "is damaged"} {
+			require.NoError(t, os.WriteFile(path, []byte(contents), 0o600))
+			_, err := replication.New(opts)
+			require.ErrorContains(t, err, cause)
+		}
+		require.NoError(t, os.Remove(path))
+		_, err := replication.New(opts)
+		require.ErrorContains(t, err, "has a journal but no cluster.json")
+	})
+}
