@@ -29,6 +29,21 @@ func TestCommitIntoReusedWALSpaceArrives(t *testing.T) {
 	p.requireOnlyStreamed()
 }
 
+// Older versions of the sqlite3 program commit frames with no checksum here.
+func TestCommitAfterASpilledSavepointIsRolledBackArrives(t *testing.T) {
+	t.Parallel()
+	p := startFilePair(t, largeTable)
+	for _, rows := range []int{1, 900} {
+		p.source.Shell(fmt.Sprintf(`PRAGMA cache_size=5; BEGIN; UPDATE t SET v = randomblob(1000) WHERE id > 3900; SAVEPOINT s;
+			UPDATE t SET v = randomblob(1000) WHERE id < 400; UPDATE t SET v = randomblob(1000) WHERE id BETWEEN 200 AND 400;
+			ROLLBACK TO s; UPDATE t SET v = 'kept' WHERE id BETWEEN 2001 AND 2000 + %d; COMMIT;
+			UPDATE t SET v = random() WHERE id = 1;`, rows))
+		p.requireExact()
+		require.Equal(t, fmt.Sprint(rows), p.replica.Shell("SELECT count(*) FROM t WHERE v = 'kept';"))
+	}
+	p.requireOnlyStreamed()
+}
+
 func TestFrozenAgentMissesNothing(t *testing.T) {
 	t.Parallel()
 	p := startFilePair(t, smallTable)

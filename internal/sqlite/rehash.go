@@ -36,8 +36,10 @@ func (f *follower) rehash(ctx context.Context) error {
 		return err
 	}
 	image, err := f.db.Image(index.Head, f.work)
-	if errors.Is(err, wal.ErrBroken) && f.view != nil {
-		// Only opening the files afresh makes SQLite rebuild the index.
+	if errors.Is(err, wal.ErrBroken) && f.view != nil && !f.log.Holds(index.Head) {
+		// Another log was put in its place, and only opening the files afresh
+		// makes SQLite index it. Doing so for a log that is merely damaged would
+		// drop the commits after the damage, which a checkpoint still saves.
 		return fmt.Errorf("%s %w", f.db.WAL.Name(), live.ErrOverwritten)
 	} else if err != nil {
 		return err

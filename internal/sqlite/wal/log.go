@@ -39,6 +39,10 @@ type Run struct {
 	// SQLite pads a commit by repeating its last frame, and Repeats counts the
 	// ones among them that may be only that.
 	Commits, Repeats uint32
+	// Unsigned counts frames that have neither salts nor a checksum. Older
+	// versions of SQLite commit such frames after rolling back to a savepoint
+	// in a transaction that has outgrown the cache, and go on to read them.
+	Unsigned uint32
 }
 
 // Explains reports whether the run has exactly the commits between two heads.
@@ -72,7 +76,7 @@ func (l *Log) Scan(from, to Head, advance func(frames uint64)) (Run, error) {
 	if _, err := l.follow(&run, &end, to.Frame, advance); err != nil {
 		return Run{}, err
 	}
-	if end.Frame != to.Frame || end.Checksum != to.Checksum {
+	if end.Frame != to.Frame || end.Checksum != to.Checksum && end.Checksum != (Checksum{}) {
 		return Run{}, fmt.Errorf("%w: its frames check out up to %d, and its index goes to %d", ErrBroken, end.Frame, to.Frame)
 	}
 	return run, nil
@@ -84,6 +88,7 @@ func (l *Log) follow(run *Run, end *Head, limit uint32, advance func(uint64)) (e
 	defer func() { run.Pages = run.Pages[:end.Frame+1-run.First] }()
 	be, size := binary.BigEndian, l.frameSize()
 	sum, previous := end.Checksum, l.previous[:0]
+	adrift := false
 	for done := end.Frame; done < limit; {
 		block, err := l.readFrames(done+1, limit-done)
 		if len(block) == 0 {
@@ -94,8 +99,14 @@ func (l *Log) follow(run *Run, end *Head, limit uint32, advance func(uint64)) (e
 			frame := block[:size]
 			sum = sum.add(frame[:8], end.BigEndian).add(frame[frameHeader:], end.BigEndian)
 			n := page.Number(be.Uint32(frame))
-			if n == 0 || be.Uint64(frame[8:]) != end.Salts || readChecksum(frame[16:], be) != sum {
+			salts, stored := be.Uint64(frame[8:]), readChecksum(frame[16:], be)
+			unsigned := salts == 0 && stored == Checksum{}
+			// What the chain goes on from after an unsigned frame is not in the file.
+			if n == 0 || !unsigned && (salts != end.Salts || stored != sum && !adrift) {
 				return false, nil
+			}
+			if sum, adrift = stored, unsigned; unsigned {
+				run.Unsigned++
 			}
 			done++
 			run.Pages = append(run.Pages, n)

@@ -46,10 +46,10 @@ func (r Remains) Page(i int) []byte { return r.frames[i*r.size+frameHeader : (i+
 
 // Bridges reports whether the remains of the log at from, and then run, are
 // all the commits up to to. The first salt rises by one each time that the log
-// starts again, and padding would make the count unsure.
+// starts again, and padding or unsigned frames would make the count unsure.
 func Bridges(from Head, remains, run Run, to Head) bool {
 	return uint32(to.Salts>>32) == uint32(from.Salts>>32)+1 &&
-		remains.Repeats+run.Repeats == 0 && remains.Commits+run.Commits == to.Change-from.Change
+		remains.Unsigned+remains.Repeats+run.Repeats == 0 && remains.Commits+run.Commits == to.Change-from.Change
 }
 
 // shifted is a piece of a file that begins at offset.

@@ -104,6 +104,18 @@ func TestAnyDamagedByteOrLostEndBreaksTheScan(t *testing.T) {
 	}
 }
 
+func TestFramesThatOlderVersionsLeaveUnsignedAreRead(t *testing.T) {
+	a := newApplication(t, "")
+	head := a.exec(insert + insert + insert)
+	for _, frame := range []int{4, 5} {
+		file := a.file("-wal")
+		clear(file[32+(frame-1)*(24+int(size)):][8:24])
+		run, err := wal.NewLog(bytes.NewReader(file), size).Scan(wal.Head{}, head, ignore)
+		require.NoError(t, err)
+		require.Equal(t, wal.Run{First: 1, Pages: []page.Number{1, 2, 2, 2, 2}, Commits: 4, Unsigned: 1}, run)
+	}
+}
+
 func TestRestartIsBridgedOnlyIfEveryCommitIsFound(t *testing.T) {
 	const restart = "PRAGMA wal_checkpoint;" + insert
 	repeat := func(n int) string { return string(bytes.Repeat([]byte(insert), n)) }
