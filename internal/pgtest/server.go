@@ -154,6 +154,22 @@ func (s *Server) ResetWAL(t T, options ...string) {
 	require.NoError(t, run(s.Programs.serverCommand(s.Dir, "pg_resetwal", append(options, ".")...)))
 }
 
+// Snapshot restarts the server to copy its files, as a snapshot of its disk
+// would. Calling rewind restarts it from that copy.
+func (s *Server) Snapshot(t T) (rewind func()) {
+	t.Helper()
+	saved := s.Dir + ".saved"
+	t.Cleanup(func() { require.NoError(t, os.RemoveAll(saved)) })
+	s.Stop(t)
+	require.NoError(t, os.CopyFS(saved, os.DirFS(s.Dir)))
+	s.Start(t)
+	return func() {
+		t.Helper()
+		require.NoError(t, errors.Join(s.destroy(), os.Rename(saved, s.Dir), os.Chmod(s.Dir, 0o700), handOver(s.Dir)))
+		s.Start(t)
+	}
+}
+
 // Log returns all that the server has logged.
 func (s *Server) Log() string {
 	text, _ := os.ReadFile(s.logFile())
