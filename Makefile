@@ -9,16 +9,18 @@ build:
 # The race detector needs a C compiler, though the agent does not.
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(warning cgo is off or has no C compiler: testing without the race detector))
 
-# It installs nothing. Tests that need PostgreSQL skip where there is no server.
+# Finds or installs the PostgreSQL servers. With the variable set, no test skips for want of one.
+WITH_POSTGRESQL = dirs=$$(.ci/postgresql) && REPLAGENT_TEST_PG_DIRS=$$dirs
+
 test:
-	go test $(RACE) -timeout 20m ./...
+	$(WITH_POSTGRESQL) go test $(RACE) -timeout 20m ./...
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...
 	$(GOLANGCI_LINT) run
 
 bench:
-	go run ./integration/bench
+	$(WITH_POSTGRESQL) go run ./integration/bench
 
 dist:
 	deploy/dist
