@@ -32,7 +32,7 @@ func TestCheckBesideRunningAgents(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
 	requireExit(t, p.primary.Run("check"), 0, "running as pid "+strconv.Itoa(p.primary.PID()))
-	requireExit(t, p.standby.Run("check"), 0, "primary answers at wss://"+p.primary.Addr)
+	requireExit(t, p.standby.Run("check"), 0, p.primary.Addr+" has the same token, and its primary is primary")
 	require.Len(t, p.primary.Status().Standbys, 1)
 	require.Len(t, p.primary.Logged("standby connected"), 1)
 

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -54,7 +57,6 @@ func settingsFlags(cmd *cobra.Command, only ...string) *config.Sources {
 			continue
 		}
 		flag := flags.VarPF(settingFlag{key, sources.Flags}, key.Flag(), "", key.Usage)
-		flag.Hidden = key.Reserved
 		if key.Switch {
 			flag.NoOptDefVal = strconv.FormatBool(true)
 		}
@@ -78,4 +80,29 @@ func findAgent(sources *config.Sources) (func() admin.Client, error) {
 		}
 		return admin.Client{Dir: first}
 	}, err
+}
+
+// callsAgent makes a command run call on a running agent, within --timeout.
+func callsAgent(cmd *cobra.Command, call func(ctx context.Context, client admin.Client, args []string) error) {
+	timeout := cmd.Flags().Duration("timeout", 0, "give up and exit 1 after this long, such as 30s (default: never)")
+	sources := locatingFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *timeout < 0 {
+			return usageError("--timeout cannot be negative")
+		}
+		find, err := findAgent(sources)
+		if err != nil {
+			return err
+		}
+		ctx, client := cmd.Context(), find()
+		if *timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, *timeout)
+			defer cancel()
+		}
+		if err = call(ctx, client, args); errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("timed out after %s: %s", *timeout, client.Explain(cmd.Context(), 0))
+		}
+		return err
+	}
 }

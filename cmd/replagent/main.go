@@ -58,7 +58,8 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newRun(), newDemo(), newCheck(), newStatus(), newWait(), newVerify(), newRestore(), newDetach(), newToken(), newVersion())
+	root.AddCommand(newRun(), newDemo(), newCheck(), newStatus(), newWait(), newVerify(), newPromote(), newRemove(),
+		newRestore(), newDetach(), newToken(), newVersion())
 
 	// Left alone, cobra answers an unknown shell with its help and exit code 0.
 	root.InitDefaultCompletionCmd()

@@ -67,7 +67,7 @@ func TestWrongUsageExitsTwo(t *testing.T) {
 		"run --config absent.yaml":            "absent.yaml: cannot open",
 		"run --db a --timeouts-idle 5":        `--timeouts-idle: timeouts.idle "5" has no unit`,
 		"run --db a --heartbeat-timeout 1s":   "use at least 2s",
-		"check --db a --ha-failover auto":     "is not available",
+		"check --db a --overwrite":            "only for a standby",
 		"status":                              "--db, --data-dir or --config",
 		"wait --db a --timeout 5":             "missing unit",
 		"wait --db a --standbys -1":           "negative",

@@ -98,8 +98,13 @@ func writeStatus(out io.Writer, s replication.Status) error {
 	t.field("name", s.Name)
 	t.field("role", string(s.Role))
 	t.field("state", describeState(s.State, s.Ready))
+	t.field("epoch", fmt.Sprint(s.Epoch))
 	t.field("position", s.Position)
-	if s.Role == ha.RoleStandby {
+	t.field("failover", s.Failover.Detail)
+	if s.Role == ha.RolePrimary {
+		t.field("writable", yesNo(s.Writable))
+	}
+	if s.Role != ha.RolePrimary {
 		t.field("primary", s.Primary)
 		t.field("lag", describeLag(s.State, s.LagBytes, s.LagSeconds))
 		t.field("copy", describeCopy(s.Copy))
@@ -123,7 +128,25 @@ func writeStatus(out io.Writer, s replication.Status) error {
 	for _, b := range s.Standbys {
 		t.row(b.Name, describeState(b.State, b.Ready), b.Position, describeLag(b.State, b.LagBytes, b.LagSeconds), standbyDetail(b))
 	}
+	if len(s.Members) > 1 {
+		t.row()
+		t.row("MEMBER", "ROLE", "VOTER", "ADDRESS", "ID")
+		for _, m := range s.Members {
+			role := string(m.Role)
+			if m.Suspecting {
+				role += ", suspects the primary"
+			}
+			t.row(m.Name, role, yesNo(m.Voter), m.Address, string(m.ID))
+		}
+	}
 	return t.Flush()
+}
+
+func yesNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
 }
 
 func describeState(state replication.State, ready bool) string {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/replagent/replagent/internal/admin"
 	"github.com/replagent/replagent/internal/terminal"
 	"github.com/replagent/replagent/replication/verify"
 )
@@ -25,29 +26,12 @@ func newVerify() *cobra.Command {
 	}
 	repair := cmd.Flags().Bool("repair", false, "replace what differs with the primary's data, and compare again")
 	asJSON := cmd.Flags().Bool("json", false, "print the report as JSON")
-	timeout := cmd.Flags().Duration("timeout", 0, "give up and exit 1 after this long (default: never)")
-	sources := locatingFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *timeout < 0 {
-			return usageError("--timeout cannot be negative")
-		}
-		find, err := findAgent(sources)
-		if err != nil {
-			return err
-		}
-		ctx, client := cmd.Context(), find()
-		if *timeout > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, *timeout)
-			defer cancel()
-		}
+	callsAgent(cmd, func(ctx context.Context, client admin.Client, _ []string) error {
 		if status, err := client.Status(ctx); err == nil && !status.Ready {
 			fmt.Fprintln(cmd.ErrOrStderr(), "Not ready yet:", terminal.Clean(client.Explain(ctx, 0)))
 		}
 		report, err := client.Verify(ctx, *repair)
 		switch {
-		case errors.Is(err, context.DeadlineExceeded):
-			return fmt.Errorf("timed out after %s: %s", *timeout, client.Explain(cmd.Context(), 0))
 		case err != nil:
 			return err
 		case *asJSON:
@@ -62,7 +46,7 @@ func newVerify() *cobra.Command {
 			return errors.New("the standby still differs after a repair: see whether something else writes to it")
 		}
 		return errors.New("the standby differs from the primary: run `replagent verify --repair` to mend it")
-	}
+	})
 	return cmd
 }
 

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"syscall"
 
@@ -39,6 +40,17 @@ func (c Client) Wait(ctx context.Context, standbys int) error {
 // Verify calls [Node.Verify] in the agent.
 func (c Client) Verify(ctx context.Context, repair bool) (verify.Report, error) {
 	return ask[verify.Report](ctx, c, http.MethodPost, fmt.Sprintf("%s?repair=%t", verifyPath, repair))
+}
+
+// Promote calls [Node.Promote] in the agent.
+func (c Client) Promote(ctx context.Context, force bool) (replication.Promotion, error) {
+	return ask[replication.Promotion](ctx, c, http.MethodPost, fmt.Sprintf("%s?force=%t", promotePath, force))
+}
+
+// Remove calls [Node.Remove] in the agent.
+func (c Client) Remove(ctx context.Context, name string) error {
+	_, err := c.call(ctx, http.MethodPost, removePath+"?name="+url.QueryEscape(name))
+	return err
 }
 
 func ask[T any](ctx context.Context, c Client, method, path string) (result T, err error) {

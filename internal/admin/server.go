@@ -13,9 +13,11 @@ import (
 )
 
 const (
-	statusPath = "/v1/status"
-	waitPath   = "/v1/wait"
-	verifyPath = "/v1/verify"
+	statusPath  = "/v1/status"
+	waitPath    = "/v1/wait"
+	verifyPath  = "/v1/verify"
+	promotePath = "/v1/promote"
+	removePath  = "/v1/remove"
 )
 
 // Node is what the socket serves.
@@ -26,6 +28,10 @@ type Node interface {
 	Wait(ctx context.Context, standbys int) error
 	// Verify compares a standby with its primary, and may repair it.
 	Verify(ctx context.Context, repair bool) (verify.Report, error)
+	// Promote makes this node the primary.
+	Promote(ctx context.Context, force bool) (replication.Promotion, error)
+	// Remove forgets a member.
+	Remove(ctx context.Context, name string) error
 }
 
 // Serve answers commands until ctx ends, and closes the listener.
@@ -43,6 +49,12 @@ func Serve(ctx context.Context, listener net.Listener, node Node) error {
 	}))
 	mux.Handle("POST "+verifyPath, command(ctx, func(r *http.Request) (verify.Report, error) {
 		return node.Verify(r.Context(), r.FormValue("repair") == "true")
+	}))
+	mux.Handle("POST "+promotePath, command(ctx, func(r *http.Request) (replication.Promotion, error) {
+		return node.Promote(r.Context(), r.FormValue("force") == "true")
+	}))
+	mux.Handle("POST "+removePath, command(ctx, func(r *http.Request) (struct{}, error) {
+		return struct{}{}, node.Remove(r.Context(), r.FormValue("name"))
 	}))
 	return httpserve.Serve(ctx, listener, &http.Server{Handler: mux})
 }

@@ -23,7 +23,7 @@ const (
 )
 
 // ErrNotPrimary is the answer of a standby that is asked to count standbys.
-var ErrNotPrimary = errors.New("--standbys is only for a primary, and this agent is a standby: leave it out")
+var ErrNotPrimary = errors.New("--standbys is only for a primary, and this agent is not one: leave it out")
 
 // Waiter waits for replication through an agent that may be starting or restarting.
 type Waiter struct {
@@ -93,7 +93,7 @@ func (c Client) Explain(ctx context.Context, standbys int) string {
 		return err.Error()
 	}
 	parts := []string{fmt.Sprintf("%s %s is %s", s.Role, s.Name, progress(s.State, s.Copy, s.LagBytes, s.WaitingOn, s.LastError))}
-	if s.Role == ha.RolePrimary {
+	if s.Role == ha.RolePrimary && standbys > 0 {
 		parts = append(parts, fmt.Sprintf("standbys needed: %d, seen: %d", standbys, len(s.Standbys)))
 	}
 	for _, b := range s.Standbys {

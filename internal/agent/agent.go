@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -35,7 +34,7 @@ type Agent struct {
 // Open makes the checks of [Check], except for the way to the primary, and
 // then prepares the node. The fault may be nil.
 func Open(ctx context.Context, cfg config.Config, fault *replication.Fault, logger *slog.Logger) (*Agent, error) {
-	s, err := newSite(cfg)
+	s, err := startingSite(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -113,42 +112,83 @@ func (a *Agent) openNode(ctx context.Context, fault *replication.Fault) error {
 		return err
 	}
 	a.closers = append(a.closers, func() error { return closeListener(a.commands) })
-	env, options := s.env(r, a.logger), s.options(token, &a.certificates, a.logger)
-	if err := makePrivate(env.dir); err != nil {
-		return err
+	options := s.options(token, a.logger)
+	options.DialTLS, options.Fault = a.certificates.client(s.TLS.Mode, token, a.addresses), fault
+	if !s.HA.Witness {
+		env := s.env(r, a.logger)
+		if err := makePrivate(env.dir); err != nil {
+			return err
+		}
+		db := s.engine.open(env)
+		a.closers, options.Engine = append(a.closers, db.Close), db
 	}
-	db := s.engine.open(env)
-	a.closers = append(a.closers, db.Close)
-	options.Engine, options.Fault = db, fault
 	if a.ports.peers != nil {
 		options.Listener, options.TLS = a.ports.peers, a.certificates.server(s.TLS.Mode, token)
-		options.Advertise = cmp.Or(s.Advertise, s.defaultURL(a.ports.peers.Addr().(*net.TCPAddr)))
+		options.Advertise = s.advertised(a.ports.peers.Addr().(*net.TCPAddr))
 	}
 	a.node.Node, err = replication.New(options)
 	return err
 }
 
-func (s site) options(token replication.Token, c *certificates, logger *slog.Logger) replication.Options {
-	return replication.Options{
-		Name: s.Name, Kind: s.engine.name(), Token: token, Dir: s.DataDir, JournalMaxSize: s.JournalMaxSize,
-		Tuning: s.Tuning, Logger: logger, Follow: s.Follow, DialTLS: c.client(s.TLS.Mode, token, s.Follow), Overwrite: s.Overwrite,
+func (s site) options(token replication.Token, logger *slog.Logger) replication.Options {
+	options := replication.Options{
+		Name: s.Name, Token: token, Dir: s.DataDir, JournalMaxSize: s.JournalMaxSize, Tuning: s.Tuning, Logger: logger,
+		Follow: s.Follow, Overwrite: s.Overwrite, Voter: s.HA.Voter, AutoFailover: s.HA.Failover == config.FailoverAuto,
 	}
+	if !s.HA.Witness {
+		options.Kind = s.engine.name()
+	}
+	return options
 }
 
-// Run replicates and answers commands until ctx ends, and then returns nil.
+// addresses lists the URLs that this node may dial.
+func (a *Agent) addresses() []string {
+	addresses := slices.Clone(a.site.Follow)
+	for _, member := range a.node.Status().Members {
+		addresses = append(addresses, member.Address)
+	}
+	return addresses
+}
+
+// Run replicates and answers commands until ctx ends, or the application does.
+// It returns nil unless something failed.
 func (a *Agent) Run(ctx context.Context) error {
 	a.logger.Info("started", "name", a.site.Name, "role", a.node.Status().Role, "engine", a.site.engine.name(), "data_dir", a.site.DataDir)
 	if a.ports.peers != nil {
 		a.logger.Info("listening", "address", a.ports.peers.Addr().String())
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return a.node.Run(ctx) })
-	group.Go(func() error { return admin.Serve(ctx, a.commands, a.node) })
+	// The node outlasts the application, to replicate what that commits as it stops.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	group, running := errgroup.WithContext(running)
+	group.Go(func() error {
+		defer stop()
+		return a.node.Run(running)
+	})
+	group.Go(func() error { return admin.Serve(running, a.commands, a.node) })
 	if a.ports.http != nil {
 		a.logger.Info("serving http", "address", a.ports.http.Addr().String())
-		group.Go(func() error { return web.Serve(ctx, a.ports.http, a.node.Status) })
+		group.Go(func() error { return web.Serve(running, a.ports.http, a.node.Status) })
 	}
-	return group.Wait()
+	if a.site.OnRoleChange != "" {
+		group.Go(func() error {
+			a.tellRoles(running)
+			return nil
+		})
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(running, cancel)()
+	var err error
+	if a.site.Exec == "" {
+		<-ctx.Done()
+	} else {
+		err = a.runApplication(ctx)
+		a.drain(running)
+	}
+	stop()
+	return errors.Join(err, group.Wait())
 }
 
 // Status returns the node's view of itself.

@@ -24,6 +24,7 @@ import (
 const (
 	engineSQLite   = "sqlite"
 	enginePostgres = "postgres"
+	engineWitness  = "witness"
 )
 
 // database is an engine at work, in whichever role its node has.
@@ -57,11 +58,27 @@ type engineEnv struct {
 }
 
 func chooseEngine(cfg config.Config) engine {
+	if cfg.HA.Witness {
+		return witnessEngine{}
+	}
 	if cfg.IsPostgres() {
 		return postgresEngine{cfg}
 	}
 	return sqliteEngine{cfg.DB}
 }
+
+// witnessEngine stands in for the database that a witness does not have.
+type witnessEngine struct{}
+
+func (witnessEngine) name() string    { return engineWitness }
+func (witnessEngine) file() string    { return "" }
+func (witnessEngine) example() string { return "" }
+func (witnessEngine) defaultDataDir() (string, error) {
+	return "", errors.New("a witness needs data_dir")
+}
+func (witnessEngine) check(context.Context, engineEnv, ha.Role) []check.Finding { return nil }
+func (witnessEngine) open(engineEnv) database                                   { return nil }
+func (witnessEngine) detach(context.Context, engineEnv) error                   { return nil }
 
 type sqliteEngine struct{ path string }
 

@@ -20,9 +20,12 @@ func (a *Agent) Invitation() string {
 	}
 	s, address := a.site, a.ports.peers.Addr().(*net.TCPAddr)
 	command := fmt.Sprintf("replagent run --db %s --follow %s --token-file token",
-		shellWord(s.engine.example()), shellWord(cmp.Or(s.Advertise, s.defaultURL(address))))
+		shellWord(s.engine.example()), shellWord(cmp.Or(s.advertised(address), "wss://PROXY")))
 	if s.TLS.Mode != config.TLSToken {
 		command += " --tls-mode " + string(s.TLS.Mode)
+	}
+	if s.HA.Failover == config.FailoverAuto {
+		command += " --ha-failover auto --listen 0.0.0.0:7400"
 	}
 	text := fmt.Sprintf("To start a standby, copy the token file %s to its host and run there:\n\n  %s\n\n", s.TokenFile, command)
 	if address.IP.IsLoopback() && s.Advertise == "" && s.TLS.Mode != config.TLSProxy {
@@ -31,10 +34,11 @@ func (a *Agent) Invitation() string {
 	return text
 }
 
-// defaultURL is how others reach the listener, as far as can be told from here.
-func (s site) defaultURL(address *net.TCPAddr) string {
-	if s.TLS.Mode == config.TLSProxy {
-		return "wss://PROXY"
+// advertised is how others reach the listener, as far as can be told from here.
+// Behind a proxy, only the settings can tell.
+func (s site) advertised(address *net.TCPAddr) string {
+	if s.Advertise != "" || s.TLS.Mode == config.TLSProxy {
+		return s.Advertise
 	}
 	host, _, _ := net.SplitHostPort(s.Listen) // The settings were validated.
 	if address.IP.IsUnspecified() {

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/internal/check"
 	"github.com/replagent/replagent/internal/config"
 	"github.com/replagent/replagent/internal/disk"
@@ -22,11 +23,13 @@ import (
 // Check reports whether an agent with these settings can run, or is running
 // well. It changes nothing.
 func Check(ctx context.Context, cfg config.Config) ([]check.Finding, error) {
-	s, err := newSite(cfg)
+	s, err := startingSite(cfg)
 	if err != nil {
 		return nil, err
 	}
-	findings := []check.Finding{ok("settings", fmt.Sprintf("%s %s of a %s database", s.Role(), s.Name, s.engine.name()))}
+	r, _ := s.storedRecord() // Any error is among the findings of preflight.
+	role := r.roleUnder(s)
+	findings := []check.Finding{ok("settings", fmt.Sprintf("%s, with the role %s", s.Name, role))}
 	if own, running := errors.AsType[*lockfile.HeldError](lockfile.Probe(s.path(lockName))); running {
 		findings = append(findings, ok("agent", fmt.Sprintf("running as pid %d", own.PID)))
 	} else {
@@ -38,6 +41,12 @@ func Check(ctx context.Context, cfg config.Config) ([]check.Finding, error) {
 		}
 	}
 	findings = append(findings, s.preflight(ctx, false)...)
+	if role == ha.RolePrimary {
+		return findings, nil
+	}
+	if r.settled && r.primary != "" && !slices.Contains(s.Follow, r.primary) {
+		s.Follow = append([]string{r.primary}, s.Follow...)
+	}
 	return append(findings, s.checkPrimary(ctx)...), nil
 }
 
@@ -121,7 +130,8 @@ func (s site) checkPrimary(ctx context.Context) []check.Finding {
 	if err != nil || c.load(s.TLS) != nil {
 		return []check.Finding{{Level: check.Note, Subject: "primary", Detail: "not tried, for want of a token or certificate"}}
 	}
-	options := s.options(token, &c, slog.New(slog.DiscardHandler))
+	options := s.options(token, slog.New(slog.DiscardHandler))
+	options.DialTLS = c.client(s.TLS.Mode, token, func() []string { return s.Follow })
 	var findings []check.Finding
 	failure := check.Problem
 	for _, url := range s.Follow {
@@ -131,7 +141,7 @@ func (s site) checkPrimary(ctx context.Context) []check.Finding {
 				"see that the primary is running and listens where this host can reach it, with the same token and tls.mode"))
 			continue
 		}
-		findings, failure = append(findings, ok("primary", name+" answers at "+url+" and has the same token")), check.Note
+		findings, failure = append(findings, ok("primary", url+" has the same token, and its primary is "+name)), check.Note
 	}
 	// One way to the primary is enough.
 	for i, f := range findings {

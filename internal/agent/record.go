@@ -25,6 +25,8 @@ type record struct {
 	Cluster stream.ClusterID `json:"-"`
 	// settled is set once roles can have changed, so that settings say nothing of them.
 	settled bool
+	// primary is where the cluster's primary was last known to be.
+	primary string
 	// File is a SQLite database's path. RelativeFile is the same from the data
 	// directory, which still holds when the two are moved or copied together.
 	File         string `json:"file,omitempty"`
@@ -81,6 +83,10 @@ func readRecord(dataDir string) (record, error) {
 		return r, nil
 	}
 	r.Role, r.Cluster, r.settled = member.Role, member.Record.Cluster, member.Record.Armed() || member.Record.Epoch > 1
+	r.primary = member.Record.Member(member.Record.Primary).Address
+	if r.Engine == engineWitness {
+		r.Role = ha.RoleWitness
+	}
 	return r, err
 }
 
@@ -128,7 +134,7 @@ func (s site) storedRecord() (record, error) {
 func (s site) sameDatabase(r record) error {
 	const fix = "correct db, or give this database a data directory of its own"
 	if r.Engine != s.engine.name() {
-		return fmt.Errorf("%s belongs to a %s database, and db names a %s one: %s", s.DataDir, r.Engine, s.engine.name(), fix)
+		return fmt.Errorf("%s belongs to a %s node, and the settings are for a %s one: %s", s.DataDir, r.Engine, s.engine.name(), fix)
 	}
 	file, old := s.engine.file(), r.fileFrom(s.DataDir)
 	if file != r.File && exists(old) && resolveLinks(old) != resolveLinks(file) {

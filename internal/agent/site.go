@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/internal/config"
 	"github.com/replagent/replagent/internal/lockfile"
 )
@@ -49,6 +50,26 @@ func newSite(cfg config.Config) (site, error) {
 	return s, nil
 }
 
+// startingSite is newSite for a node that is to run, whose stored state may
+// have given it another role than its settings would.
+func startingSite(cfg config.Config) (site, error) {
+	s, err := newSite(cfg)
+	if err != nil {
+		return site{}, err
+	}
+	r, err := readRecord(s.DataDir)
+	if err != nil {
+		r = record{} // The checks say what is wrong with it.
+	}
+	if s.Overwrite && len(s.Follow) == 0 && !r.settled {
+		return site{}, &config.Error{Problem: "overwrite is only for a standby: set follow too, or remove it"}
+	}
+	if s.Listen == "" && r.roleUnder(s) == ha.RolePrimary {
+		s.Listen = config.DefaultListen
+	}
+	return s, nil
+}
+
 // FindDataDir returns the data directory of the agent that DataDir or DB names.
 func FindDataDir(cfg config.Config) (string, error) {
 	s, err := newSite(cfg)
@@ -77,7 +98,8 @@ func existingSite(cfg config.Config) (site, record, error) {
 	if err != nil {
 		return site{}, record{}, err
 	}
-	if cfg.DB = cmp.Or(cfg.DB, r.fileFrom(cfg.DataDir)); cfg.DB == "" {
+	cfg.HA.Witness = r.Engine == engineWitness && cfg.DB == ""
+	if cfg.DB = cmp.Or(cfg.DB, r.fileFrom(cfg.DataDir)); cfg.DB == "" && !cfg.HA.Witness {
 		return site{}, record{}, &config.Error{Problem: "db is not set: give --db the database's URL"}
 	}
 	s, err := newSite(cfg)

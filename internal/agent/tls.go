@@ -60,8 +60,8 @@ func (c *certificates) server(mode config.TLSMode, token replication.Token) *tls
 	}
 }
 
-// client returns the TLS with which a standby dials the URLs that it follows.
-func (c *certificates) client(mode config.TLSMode, token replication.Token, follow []string) *tls.Config {
+// client returns the TLS with which a node dials others, whose URLs members lists.
+func (c *certificates) client(mode config.TLSMode, token replication.Token, members func() []string) *tls.Config {
 	if mode == config.TLSToken {
 		return token.ClientTLS()
 	}
@@ -69,17 +69,17 @@ func (c *certificates) client(mode config.TLSMode, token replication.Token, foll
 		MinVersion: tls.VersionTLS12,
 		// The built-in check would keep the first roots for good, so verify does it.
 		InsecureSkipVerify: true,
-		VerifyConnection:   func(state tls.ConnectionState) error { return c.verify(state, follow) },
+		VerifyConnection:   func(state tls.ConnectionState) error { return c.verify(state, members()) },
 	}
 }
 
-func (c *certificates) verify(state tls.ConnectionState, follow []string) error {
+func (c *certificates) verify(state tls.ConnectionState, members []string) error {
 	options := x509.VerifyOptions{Roots: c.roots.Load(), Intermediates: x509.NewCertPool()}
 	for _, intermediate := range state.PeerCertificates[1:] {
 		options.Intermediates.AddCert(intermediate)
 	}
 	err := errors.New("the peer has no name to verify")
-	for _, options.DNSName = range dialedNames(state, follow) {
+	for _, options.DNSName = range dialedNames(state, members) {
 		if _, err = state.PeerCertificates[0].Verify(options); err == nil {
 			return nil
 		}
@@ -89,12 +89,12 @@ func (c *certificates) verify(state tls.ConnectionState, follow []string) error 
 
 // dialedNames lists the hosts that a certificate may be for. A handshake with
 // an IP address carries no name, and an empty name would match anything.
-func dialedNames(state tls.ConnectionState, follow []string) []string {
+func dialedNames(state tls.ConnectionState, members []string) []string {
 	if state.ServerName != "" {
 		return []string{state.ServerName}
 	}
 	var addresses []string
-	for _, text := range follow {
+	for _, text := range members {
 		if u, err := url.Parse(text); err == nil && net.ParseIP(u.Hostname()) != nil {
 			addresses = append(addresses, u.Hostname())
 		}

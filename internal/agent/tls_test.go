@@ -93,7 +93,7 @@ func TestPeerIsVerifiedForTheHostThatWasDialed(t *testing.T) {
 			var certs certificates
 			require.NoError(t, certs.load(files))
 			token := replication.NewToken()
-			err := handshake(t, certs.server(files.Mode, token), certs.client(files.Mode, token, []string{c.dialed}), c.dialed)
+			err := handshake(t, certs.server(files.Mode, token), certs.client(files.Mode, token, func() []string { return []string{c.dialed} }), c.dialed)
 			if c.want == "" {
 				require.NoError(t, err)
 			} else {
@@ -110,7 +110,7 @@ func TestReloadedFilesApplyToTheNextHandshake(t *testing.T) {
 	require.NoError(t, onPrimary.load(first))
 	require.NoError(t, onStandby.load(first))
 	token := replication.NewToken()
-	server, client := onPrimary.server(first.Mode, token), onStandby.client(first.Mode, token, []string{address})
+	server, client := onPrimary.server(first.Mode, token), onStandby.client(first.Mode, token, func() []string { return []string{address} })
 
 	mismatched := second
 	mismatched.KeyFile = first.KeyFile

@@ -52,12 +52,12 @@ func (s site) checkToken(isNew bool) check.Finding {
 	_, err := readToken(s.TokenFile)
 	missing := errors.Is(err, fs.ErrNotExist)
 	switch {
-	case missing && s.Role() == ha.RoleStandby:
+	case missing && s.Role() != ha.RolePrimary:
 		return problem(subject, "the token file "+s.TokenFile+" does not exist",
 			"copy the token file from the primary's data directory, and name it with --token-file")
 	case missing && !isNew:
-		return problem(subject, "the token file "+s.TokenFile+" does not exist, and this primary has run before",
-			"copy it back from a standby, or write the output of `replagent token` to it and to every standby's")
+		return problem(subject, "the token file "+s.TokenFile+" does not exist, and this node has run before",
+			"copy it back from another member, or write the output of `replagent token` to every member's")
 	case missing:
 		if dir := filepath.Dir(s.TokenFile); dir != s.DataDir {
 			if err := unix.Access(dir, unix.W_OK|unix.X_OK); err != nil {

@@ -28,6 +28,9 @@ type Config struct {
 	Tables         Tables
 	TLS            TLS
 	Log            Log
+	HA             HA
+	// OnRoleChange and Exec are lines for the shell.
+	OnRoleChange, Exec string
 	// Ignored lists the REPLAGENT_* variables that resemble no setting.
 	Ignored []string
 }
@@ -36,6 +39,21 @@ type Config struct {
 type Tables struct {
 	Include, Exclude []string
 	SkipLargeObjects bool
+}
+
+// Failover says who replaces a lost primary.
+type Failover string
+
+// The kinds of failover.
+const (
+	FailoverManual Failover = "manual"
+	FailoverAuto   Failover = "auto"
+)
+
+// HA holds the settings of the ha section.
+type HA struct {
+	Failover       Failover
+	Voter, Witness bool
 }
 
 // TLSMode says how links are encrypted.
@@ -76,13 +94,17 @@ func defaults() Config {
 	return Config{
 		Tuning:         replication.DefaultTuning(),
 		JournalMaxSize: 4 << 30,
+		HA:             HA{Failover: FailoverManual},
 		TLS:            TLS{Mode: TLSToken},
 		Log:            Log{Level: slog.LevelInfo, Format: LogText},
 	}
 }
 
-// Role is the role that the settings ask for.
+// Role is the role that the settings ask for. A node's stored state may overrule it.
 func (c Config) Role() ha.Role {
+	if c.HA.Witness {
+		return ha.RoleWitness
+	}
 	if len(c.Follow) > 0 {
 		return ha.RoleStandby
 	}

@@ -18,8 +18,6 @@ type Key struct {
 	Reloads bool
 	// List and Switch mark the keys that take several values, or true or false.
 	List, Switch bool
-	// Reserved marks a key of a feature that this version does not have.
-	Reserved bool
 }
 
 // Flag returns the name of the key's flag, without the dashes before it.
@@ -57,9 +55,6 @@ func (c *Config) settings() []setting {
 		return setting{Key{Name: name, Usage: usage, Reloads: true}, v}
 	}
 	timer := func(name string, d *time.Duration, usage string) setting { return live(name, duration{d}, usage) }
-	later := func(name, only, feature string) setting {
-		return setting{Key{Name: name, Reserved: true}, reserved{only, feature}}
-	}
 	t := &c.Tuning
 	return []setting{
 		fixed("name", text{&c.Name, checkName}, "this node's name in status and logs (default: the host name)"),
@@ -95,9 +90,11 @@ func (c *Config) settings() []setting {
 		live("tls.key_file", path{&c.TLS.KeyFile}, "PEM key of that certificate"),
 		live("tls.ca_file", path{&c.TLS.CAFile}, "PEM authorities by which a standby verifies its peer (default: the system's)"),
 
-		later("ha.failover", "manual", "automatic failover"),
-		later("ha.voter", "false", "voting members"),
-		later("ha.witness", "false", "witnesses"),
+		fixed("ha.failover", choice[Failover]{&c.HA.Failover, []Failover{FailoverManual, FailoverAuto}}, "manual, or auto, which needs three voters"),
+		fixed("ha.voter", boolean{&c.HA.Voter}, "make this node a voting member (default: true under ha.failover auto)"),
+		fixed("ha.witness", boolean{&c.HA.Witness}, "make this node a voter with no database"),
+		fixed("on_role_change", text{&c.OnRoleChange, checkCommand}, "shell command to run when this node's role or epoch changes"),
+		fixed("exec", text{&c.Exec, checkCommand}, "shell command of the application, to run while the agent does"),
 
 		live("log.level", level{&c.Log.Level}, "debug, info, warn or error"),
 		live("log.format", choice[LogFormat]{&c.Log.Format, []LogFormat{LogText, LogJSON}}, "text or json"),

@@ -100,6 +100,10 @@ func (c *Config) complete(given map[string]entry) error {
 	if c.Listen == "" && c.Role() == ha.RolePrimary {
 		c.Listen = DefaultListen
 	}
+	if _, ok := given["ha.voter"]; !ok {
+		c.HA.Voter = c.HA.Failover == FailoverAuto
+	}
+	c.HA.Voter = c.HA.Voter || c.HA.Witness
 	// One end of the backoff's range may be set past the default of the other.
 	t := &c.Tuning
 	if _, ok := given["reconnect.initial"]; !ok {
@@ -135,8 +139,10 @@ func (s Sources) variables() map[string]string {
 // service of that name.
 func (s Sources) envEntries() (entries []entry, ignored []string, err error) {
 	keys := Keys()
+	// The last three are what the agent tells the commands that it runs.
+	ownVariables := []string{fileVariable, envPrefix + "ROLE", envPrefix + "EPOCH", envPrefix + "PRIMARY"}
 	for name, value := range s.variables() {
-		if name == fileVariable || strings.HasPrefix(name, envPrefix+"TEST_") {
+		if slices.Contains(ownVariables, name) || strings.HasPrefix(name, envPrefix+"TEST_") {
 			continue
 		}
 		distance := func(k Key) int { return levenshtein.ComputeDistance(name, k.Variable()) }

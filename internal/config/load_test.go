@@ -51,9 +51,10 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 			ReconnectInitial: 9 * time.Second, ReconnectMax: 10 * time.Second, CopyMaxRate: 20_000_000,
 		},
 		JournalMaxSize: 1 << 30,
-		Tables:         Tables{Include: []string{"public.*", "a,b"}, Exclude: []string{"x.y"}, SkipLargeObjects: true},
-		TLS:            TLS{Mode: TLSCertificate, CertFile: "/c", KeyFile: "/k", CAFile: "/ca"},
-		Log:            Log{Level: slog.LevelWarn, Format: LogJSON},
+		HA:             HA{Failover: FailoverAuto, Voter: true}, OnRoleChange: "a b", Exec: "c d",
+		Tables: Tables{Include: []string{"public.*", "a,b"}, Exclude: []string{"x.y"}, SkipLargeObjects: true},
+		TLS:    TLS{Mode: TLSCertificate, CertFile: "/c", KeyFile: "/k", CAFile: "/ca"},
+		Log:    Log{Level: slog.LevelWarn, Format: LogJSON},
 	}, mustLoad(t, `
 name: b
 db: postgres://h/d
@@ -71,7 +72,9 @@ copy: {max_rate: 20MB}
 journal: {max_size: 1GiB}
 tables: {include: [public.*, "a,b"], exclude: x.y, skip_large_objects: true}
 tls: {mode: certificate, cert_file: /c, key_file: /k, ca_file: /ca}
-ha: {failover: manual, voter: false, witness: no}
+ha: {failover: auto, witness: no}
+on_role_change: a b
+exec: c d
 log: {level: warn, format: json}
 `))
 }
@@ -164,24 +167,27 @@ func TestMistakesNameTheKeyValueLineAndFix(t *testing.T) {
 		"listen: a:99999":                    "is not host:port",
 		"follow: a:7400":                     "is not a WebSocket URL",
 		"follow: WS://a:7400":                "is not encrypted",
-		"overwrite: true":                    "is only for a standby",
 		"overwrite: maybe":                   "is neither true nor false",
 		"tables:\n  include: [a]":            "is only for PostgreSQL",
 		"tls:\n  mode: none":                 `use one of ["token" "certificate" "proxy"]`,
 		"tls:\n  mode: certificate":          "set tls.cert_file and tls.key_file",
 		"tls:\n  ca_file: ca":                "has no effect while tls.mode is token",
 		"http: 127.0.0.1:7400":               "is also the address of listen",
-		"ha:\n  failover: auto":              `ha.failover "auto" is not available`,
-		"ha:\n  voter: true":                 "is not available",
-		"ha:\n  witness: yes":                "is not available",
-		"log:\n  level: loud":                "is not a level",
-		`name: "a\e[2J"`:                     "has a control character",
-		"db: /b.db":                          "line 2: db is already set on line 1",
-		"---\nname: a":                       "line 2 begins a second document",
-		"timeouts:\n\tidle: 5s":              "line 3 begins with a tab",
-		"name:\u00a0a\nlog: {}":              "line 2 has a no-break space",
-		"```":                                "remove the Markdown fence on line 2",
-		"listen: 1\nlog:\n  format: unknown": "line 4: log.format",
+		"follow: wss://a\nha.failover: auto": `line 3: ha.failover "auto" makes this node a voter, which other nodes must reach: set listen`,
+		"follow: wss://a\nlisten: 127.0.0.1:1\nha.voter: true": "not loopback, or set advertise",
+		"ha.voter: true\ntls.mode: proxy":                      "set advertise",
+		"ha: {failover: auto, voter: false}":                   "is impossible on the first primary",
+		"ha.witness: yes":                                      `line 1: db "/a.db" does not apply to a witness`,
+		"ha.witness: on":                                       "set data_dir",
+		"ha.witness: true":                                     "set follow",
+		"log:\n  level: loud":                                  "is not a level",
+		`name: "a\e[2J"`:                                       "has a control character",
+		"db: /b.db":                                            "line 2: db is already set on line 1",
+		"---\nname: a":                                         "line 2 begins a second document",
+		"timeouts:\n\tidle: 5s":                                "line 3 begins with a tab",
+		"name:\u00a0a\nlog: {}":                                "line 2 has a no-break space",
+		"```":                                                  "remove the Markdown fence on line 2",
+		"listen: 1\nlog:\n  format: unknown":                   "line 4: log.format",
 	} {
 		t.Run(text, func(t *testing.T) {
 			_, err := Load(Sources{File: writeFile(t, "db: /a.db\n"+text)})
@@ -232,4 +238,13 @@ func TestLocateOverlooksOtherMistakes(t *testing.T) {
 func TestNeedsRestartNamesOnlyFixedSettings(t *testing.T) {
 	before, after := mustLoad(t, "db: /a.db"), mustLoad(t, "db: /a.db\nlisten: :1\ntimeouts.idle: 5s\njournal.max_size: 1GB")
 	require.Equal(t, []string{"listen", "journal.max_size"}, before.NeedsRestart(after))
+}
+
+func TestWhoVotes(t *testing.T) {
+	const follower = "follow: wss://a\nlisten: :1\n"
+	require.False(t, mustLoad(t, follower+"db: a").HA.Voter)
+	require.False(t, mustLoad(t, follower+"db: a\nha: {failover: auto, voter: false}").HA.Voter)
+	witness := mustLoad(t, follower+"data_dir: w\nha: {voter: false, witness: true}")
+	require.True(t, witness.HA.Voter)
+	require.Equal(t, ha.RoleWitness, witness.Role())
 }

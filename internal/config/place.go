@@ -16,7 +16,10 @@ import (
 	"github.com/replagent/replagent/replication"
 )
 
-const maxName = 64
+const (
+	maxName = 64
+	maxURL  = 200
+)
 
 // path is a file name, taken as relative to where it was written.
 type path struct{ field *string }
@@ -103,6 +106,9 @@ func isPort(s string) bool {
 }
 
 func checkURL(s string) error {
+	if len(s) > maxURL {
+		return fmt.Errorf("is too long: use at most %d bytes", maxURL)
+	}
 	u, err := url.Parse(s)
 	switch {
 	case err != nil || u.Scheme != "wss" && u.Scheme != "ws" || u.Hostname() == "" || u.Port() != "" && !isPort(u.Port()):
@@ -112,3 +118,13 @@ func checkURL(s string) error {
 	}
 	return nil
 }
+
+func checkCommand(s string) error {
+	if strings.ContainsRune(s, 0) {
+		return errors.New("has a NUL byte, which no shell takes: remove it")
+	}
+	return nil
+}
+
+// isLoopback reports whether a host can be reached only from itself.
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }

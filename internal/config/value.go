@@ -177,20 +177,3 @@ func (v level) set(e entry) error {
 	}
 	return nil
 }
-
-// reserved accepts only the value that leaves a missing feature off, so that
-// nobody believes it is on.
-type reserved struct{ only, feature string }
-
-func (v reserved) String() string { return v.only }
-
-func (v reserved) set(e entry) error {
-	got := strings.ToLower(e.text())
-	if asSwitch := (boolean{new(bool)}); asSwitch.set(e) == nil {
-		got = asSwitch.String()
-	}
-	if got != v.only {
-		return fmt.Errorf("is not available, since this version does not have %s: remove the setting", v.feature)
-	}
-	return nil
-}

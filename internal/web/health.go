@@ -19,11 +19,9 @@ type healthCheck func(s replication.Status, r *http.Request) (bool, error)
 
 func healthChecks() map[string]healthCheck {
 	return map[string]healthCheck{
-		"/livez":  func(replication.Status, *http.Request) (bool, error) { return true, nil },
-		"/readyz": func(s replication.Status, _ *http.Request) (bool, error) { return s.Ready, nil },
-		"/primary": func(s replication.Status, _ *http.Request) (bool, error) {
-			return s.Ready && s.Role == ha.RolePrimary, nil
-		},
+		"/livez":   func(replication.Status, *http.Request) (bool, error) { return true, nil },
+		"/readyz":  func(s replication.Status, _ *http.Request) (bool, error) { return s.Ready, nil },
+		"/primary": func(s replication.Status, _ *http.Request) (bool, error) { return s.Writable, nil },
 		"/replica": func(s replication.Status, r *http.Request) (bool, error) {
 			near, err := withinLag(s, r.URL.Query().Get("lag"))
 			return s.Ready && s.Role == ha.RoleStandby && near, err

@@ -30,6 +30,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	node.with(prometheus.Labels{"name": s.Name, "role": string(s.Role), "state": string(s.State)}).
 		gauge("info", "Always 1, with the node's name, role and state.", 1)
 	node.gauge("epoch", "How many primaries the cluster has had.", float64(s.Epoch))
+	node.gauge("writable", "1 on the node that clients should write to.", flag(s.Writable))
+	node.gauge("failover_armed", "1 while the cluster replaces a lost primary by itself.", flag(s.Failover.Armed))
 	node.gauge("set_aside_files", "Files of data that was saved before being replaced.", float64(len(s.SetAside)))
 	node.progress(self(s))
 	for cause, count := range s.Reconnects {

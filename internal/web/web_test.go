@@ -30,7 +30,7 @@ func get(handler http.Handler, target string) string {
 
 func TestHealthChecksFollowRoleReadinessAndLag(t *testing.T) {
 	nodes := []replication.Status{
-		{Role: ha.RolePrimary, Ready: true},
+		{Role: ha.RolePrimary, Ready: true, Writable: true},
 		{Role: ha.RolePrimary},
 		{Role: ha.RoleStandby, Ready: true, LagSeconds: 5, LagBytes: 16 << 10},
 		{Role: ha.RoleStandby},
