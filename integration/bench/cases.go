@@ -20,5 +20,6 @@ func cases() []benchCase {
 		postgresBacklogCase(),
 		postgresLatencyCase(),
 		postgresTransactionCase(),
+		postgresVerifyCase(),
 	}
 }

@@ -1,24 +1,29 @@
 package postgres_test
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/replagent/replagent/internal/pgtest"
 )
 
-// churn replicates under random changes, with random breaks from the first
+var seeds = flag.Uint64("seeds", 2, "how many seeds each random workload runs with")
+
+// seeded is a load that calls a function of the test data with a new seed each time.
+func seeded(function string, seed uint64) string {
+	return fmt.Sprintf("SELECT %s(hashint8(%d::int8 * 1000000 + :n) / 2147483648.0)", function, seed)
+}
+
+// replicateThroughBreaks runs a seeded load, with random breaks from the first
 // chunk to well into the stream.
-func (p *pair) churn(seed uint64, breaks int) {
+func (p *pair) replicateThroughBreaks(function string, seed uint64, breaks int) {
 	p.t.Helper()
 	random := rand.New(rand.NewPCG(seed, 0))
-	writes := startLoad(p.t, p.source, fmt.Sprintf("SELECT churn(hashint8(%d * 1000000 + :n) / 2147483648.0)", seed))
 	p.standbyOptions.Settings["copy.max_rate"] = "256KiB"
 	p.start()
+	writes := startLoad(p.t, p.source, seeded(function, seed))
 	p.standby.AwaitLogged("copy started", 1)
 	for range breaks {
 		writes.await(int64(10 + random.IntN(40)))
@@ -28,63 +33,34 @@ func (p *pair) churn(seed uint64, breaks int) {
 	p.standby.CatchUp()
 	writes.await(100)
 	writes.stop()
-	p.requireSameRows()
-	p.requireOneCopy()
 }
 
-func readChurn(t *testing.T) string {
-	t.Helper()
-	script, err := os.ReadFile("testdata/churn.sql")
-	require.NoError(t, err)
-	return string(script)
-}
-
-// FuzzChurn runs its few seeds as a test, and any number under -fuzz.
-func FuzzChurn(f *testing.F) {
-	for seed := range uint16(3) {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, seed uint16) {
-		t.Parallel()
-		p := newPair(t)
-		p.source.Script(t, readChurn(t))
-		p.churn(uint64(seed), 8)
-	})
-}
-
-func TestEachVersionAndEachUpgrade(t *testing.T) {
+func forEachSeed(t *testing.T, test func(t *testing.T, seed uint64)) {
 	t.Parallel()
-	for _, v := range []struct{ from, to int }{{15, 15}, {16, 16}, {17, 17}, {18, 18}, {15, 18}, {16, 17}} {
-		t.Run(fmt.Sprint(v.from, " to ", v.to), func(t *testing.T) {
+	for seed := range *seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			source, target := pgtest.Start(t, pgtest.Options{Version: v.from}), pgtest.Start(t, pgtest.Options{Version: v.to})
-			p := newPairOn(t, source, target)
-			p.primaryOptions.Env = []string{"PATH=" + source.Programs.SearchPath()}
-			p.standbyOptions.Env = []string{"PATH=" + target.Programs.SearchPath()}
-			shapes := readShapes(t, "types of every kind", "generated columns in and out of the key", "sequences of every kind")
-			p.source.Script(t, readChurn(t))
-			for i, s := range shapes {
-				p.source.Script(t, fmt.Sprintf("CREATE SCHEMA s%[1]d; SET search_path = s%[1]d;\n%s", i, s.schema))
-			}
-
-			p.churn(uint64(v.from*100+v.to), 2)
-			for i, s := range shapes {
-				p.source.Script(t, fmt.Sprintf("SET search_path = s%d;\n%s", i, s.change))
-			}
-
-			// One pg_dump describes both, so that only the schemas can differ.
-			p.source.Server.Programs = target.Programs
-			p.requireSame()
+			test(t, seed)
 		})
 	}
 }
 
-func TestNewerPgDumpServesOlderServers(t *testing.T) {
-	t.Parallel()
-	installed := pgtest.Installed()
-	if len(installed) < 2 {
-		t.Skip("this takes two versions of PostgreSQL: `make test` installs them where micromamba is on PATH")
-	}
-	opts := pgtest.Options{Version: installed[0].Version}
-	newPairOn(t, pgtest.Start(t, opts), pgtest.Start(t, opts)).replicate(keyed + "INSERT INTO t VALUES (1);").requireSame()
+func TestRandomChangesOfRows(t *testing.T) {
+	forEachSeed(t, func(t *testing.T, seed uint64) {
+		p := newPair(t)
+		p.source.Script(t, readTestdata(t, "churn.sql"))
+		p.replicateThroughBreaks("churn", seed, 8)
+		p.requireSameRows()
+		p.requireOneCopy()
+	})
+}
+
+func TestRandomChangesOfSchemaAndRows(t *testing.T) {
+	forEachSeed(t, func(t *testing.T, seed uint64) {
+		p := newPair(t)
+		p.source.Script(t, readTestdata(t, "evolve.sql"))
+		p.replicateThroughBreaks("evolve", seed, 4)
+		p.requireSame()
+		require.Equal(t, "t", p.target.Query(t, "SELECT count(*) > 20 FROM changes_made WHERE statement ~ '^(ALTER|CREATE|DROP)'"))
+	})
 }

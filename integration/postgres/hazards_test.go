@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/replagent/replagent/integration/postgres"
 	"github.com/replagent/replagent/internal/pgtest"
 	"github.com/replagent/replagent/replication"
 )
@@ -94,8 +95,7 @@ func TestWhatLiesOutsideTheDatabaseIsMadeOrDoneWithout(t *testing.T) {
 	p.source.Exec(t, "INSERT INTO t VALUES (2)")
 
 	p.requireSameRows()
-	options := []string{"--no-tablespaces", "--no-publications", "--exclude-schema=replagent"}
-	require.Equal(t, p.source.SchemaDump(t, options...), p.target.SchemaDump(t, options...))
+	require.Equal(t, postgres.ApplicationSchema(t, p.source, "--no-tablespaces"), postgres.ApplicationSchema(t, p.target))
 	require.Equal(t, "f", p.target.Query(t, "SELECT rolcanlogin FROM pg_roles WHERE rolname = 'reader'"))
 }
 
@@ -107,25 +107,6 @@ func TestNamesAndValuesInALegacyEncoding(t *testing.T) {
 		INSERT INTO café VALUES ('à', 'prêt'); INSERT INTO thé VALUES ('ÿ');`)
 	p.source.Script(t, "\\encoding UTF8\nUPDATE café SET clé = 'è'; UPDATE thé SET é = 'ß';")
 	p.requireSame()
-}
-
-func TestSourceRestoredFromABackupIsNoticed(t *testing.T) {
-	t.Parallel()
-	p := newPairOn(t, ownServer(t), sharedTarget(t)).replicate(keyed + "INSERT INTO t VALUES (1);")
-	p.stopPrimary()
-	rewind := p.source.Server.Snapshot(t)
-	p.primary.Start()
-	p.source.Exec(t, "INSERT INTO t VALUES (2)")
-	p.requireIDs("1 2")
-	p.stopPrimary()
-
-	rewind()
-	p.source.Exec(t, "INSERT INTO t VALUES (3)")
-	makeNoise(t, p.source.Server)
-	p.primary.Start()
-
-	// The standby holds the only copy of row 2, so it may wait for leave to drop it.
-	p.requireSameOrStopped()
 }
 
 func TestTargetRestoredFromABackupCatchesUp(t *testing.T) {

@@ -3,8 +3,8 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -143,13 +143,8 @@ func (db *Orders) run(ctx context.Context, sql string) ([]*pgconn.Result, error)
 
 // ApplicationSchema returns the schema dump, less what the agent keeps in a
 // database until it is detached.
-func ApplicationSchema(t harness.T, db pgtest.Database) string {
+func ApplicationSchema(t harness.T, db pgtest.Database, options ...string) string {
 	t.Helper()
-	var kept strings.Builder
-	for line := range strings.Lines(db.SchemaDump(t, "--exclude-schema=replagent", "--no-publications")) {
-		if !strings.HasSuffix(line, " REPLICA IDENTITY FULL;\n") {
-			kept.WriteString(line)
-		}
-	}
-	return kept.String()
+	agents := regexp.MustCompile(`(?m)^((CREATE|ALTER) EVENT TRIGGER replagent_[^;]*|.* REPLICA IDENTITY (FULL|NOTHING));\n`)
+	return agents.ReplaceAllString(db.SchemaDump(t, append(options, "--exclude-schema=replagent", "--no-publications")...), "")
 }

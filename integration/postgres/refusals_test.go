@@ -121,43 +121,6 @@ func TestFirstLargeObjectStopsTheStandbyByName(t *testing.T) {
 	p.awaitComplaint("large object")
 }
 
-func TestSchemaChangeStopsTheStandbyLoudly(t *testing.T) {
-	t.Parallel()
-	for name, change := range map[string]string{
-		"column with a computed default": "ALTER TABLE t ADD r float8 DEFAULT random(); INSERT INTO t VALUES (2, 'b');",
-		"index built concurrently":       "CREATE INDEX CONCURRENTLY i ON t(v); INSERT INTO t VALUES (2, 'b');",
-		"new table":                      "CREATE TABLE fresh(a int); INSERT INTO fresh VALUES (1); UPDATE fresh SET a = 2;",
-		"dropped table":                  "DROP TABLE other;",
-		"rewrite to the same type":       "ALTER TABLE t ALTER v TYPE text USING upper(v);",
-		"column dropped and added again": "ALTER TABLE t DROP v, ADD v text;",
-		"tables swap names":              "BEGIN; ALTER TABLE t RENAME TO x; ALTER TABLE other RENAME TO t; ALTER TABLE x RENAME TO other; COMMIT;",
-		"renamed enum label":             "ALTER TYPE mood RENAME VALUE 'low' TO 'down';",
-		"detached partition":             "ALTER TABLE parted DETACH PARTITION part;",
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			p := newPair(t).replicate(`CREATE TYPE mood AS ENUM ('low');
-				CREATE TABLE t(id int PRIMARY KEY, v text); CREATE TABLE other (LIKE t INCLUDING ALL); INSERT INTO t VALUES (1, 'a');
-				CREATE TABLE parted(m mood) PARTITION BY LIST (m); CREATE TABLE part PARTITION OF parted DEFAULT; INSERT INTO parted VALUES ('low');`)
-
-			p.source.Script(t, change)
-
-			p.requireWaitFails()
-			p.awaitComplaint("schema")
-		})
-	}
-}
-
-func TestSchemaChangeWhileTheAgentIsDownIsNoticed(t *testing.T) {
-	t.Parallel()
-	p := newPair(t).replicate(keyed)
-	p.stopPrimary()
-	p.source.Exec(t, "CREATE TABLE fresh AS SELECT 1 a")
-	p.primary.Start()
-	p.requireWaitFails()
-	p.awaitComplaint("schema")
-}
-
 func TestPasswordsReachNoOutput(t *testing.T) {
 	t.Parallel()
 	p := newPairOn(t, ownServer(t), ownServer(t))

@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -108,4 +109,27 @@ func TestTwoMillionRowsSurviveEveryKindOfBreak(t *testing.T) {
 	ratio := float64(p.link.Bytes()) / float64(unbroken)
 	t.Logf("the wire carried %d bytes, %.3f times the %d of an unbroken copy", p.link.Bytes(), ratio, unbroken)
 	require.LessOrEqual(t, ratio, maxResend)
+
+	// A replica of this size is too dear to make twice.
+	t.Run("RepairOfAHundredRowsSendsLittle", func(t *testing.T) {
+		p := *p
+		p.t = t
+		damaged := p.target.Query(t, `SELECT string_agg(id::text, ',') FROM (SELECT id FROM orders WHERE id % 15013 = 7 ORDER BY id LIMIT 100) chosen`)
+		p.tamper("UPDATE orders SET amount = amount + 0.01 WHERE id IN (" + damaged + ")")
+		var want []string
+		for id := range strings.SplitSeq(damaged, ",") {
+			want = append(want, "public.orders "+id+" changed")
+		}
+		require.Len(t, want, 100)
+		before := p.link.Bytes()
+
+		report := p.verify("--repair")
+
+		require.ElementsMatch(t, want, findings(report.Repaired))
+		require.True(t, report.Equal)
+		share := float64(p.link.Bytes()-before) / float64(unbroken)
+		t.Logf("finding and repairing took %.2f%% of the bytes of a copy", 100*share)
+		require.Less(t, share, 0.02)
+		p.requireSameRows()
+	})
 }

@@ -1,7 +1,9 @@
 package postgres_test
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,13 +14,27 @@ import (
 // shape is a schema that is easy to get wrong, and changes that show it.
 type shape struct{ name, schema, change string }
 
-// readShapes returns the named shapes, or all of them.
-func readShapes(t *testing.T, names ...string) []shape {
+func readTestdata(t *testing.T, file string) string {
 	t.Helper()
-	text, err := os.ReadFile("testdata/shapes.sql")
+	text, err := os.ReadFile(filepath.Join("testdata", file))
 	require.NoError(t, err)
+	return string(text)
+}
+
+// inOwnSchemas joins shapes into one, in which the nth has the schema sn to itself.
+func inOwnSchemas(shapes []shape) (all shape) {
+	for n, s := range shapes {
+		all.schema += fmt.Sprintf("CREATE SCHEMA s%[1]d; SET search_path = s%[1]d;\n%s\n", n, s.schema)
+		all.change += fmt.Sprintf("SET search_path = s%d;\n%s\n", n, s.change)
+	}
+	return all
+}
+
+// readShapes returns the named shapes of a file, or all of them.
+func readShapes(t *testing.T, file string, names ...string) []shape {
+	t.Helper()
 	var shapes []shape
-	for _, section := range strings.Split(string(text), "\n-- shape: ")[1:] {
+	for _, section := range strings.Split(readTestdata(t, file), "\n-- shape: ")[1:] {
 		name, body, _ := strings.Cut(section, "\n")
 		schema, change, found := strings.Cut(body, "\n-- change\n")
 		require.True(t, found, name)
@@ -34,7 +50,7 @@ func readShapes(t *testing.T, names ...string) []shape {
 // that it gets them all at once and merges whatever it dares to.
 func TestAwkwardShapesReplicate(t *testing.T) {
 	t.Parallel()
-	for _, s := range readShapes(t) {
+	for _, s := range readShapes(t, "shapes.sql") {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			p := newPair(t).replicate(s.schema)

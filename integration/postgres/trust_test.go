@@ -40,7 +40,7 @@ func TestOwnersCodeNeverRunsWithTheAgentsRights(t *testing.T) {
 	insertRows := func(db pgtest.Database, from, to string) {
 		db.Exec(t, "DO $$ BEGIN FOR n IN "+from+" .. "+to+" LOOP "+insert+" END LOOP; END $$")
 	}
-	p := newPairOn(t, sharedSource(t), ownServer(t))
+	p := newPairOn(t, ownServer(t), ownServer(t))
 	p.source.Script(t, schema)
 	insertRows(p.source, "1", "3")
 	p.start()
@@ -51,11 +51,30 @@ func TestOwnersCodeNeverRunsWithTheAgentsRights(t *testing.T) {
 		p.source.Exec(t, "UPDATE app."+table+" SET id = 50 WHERE id = 1; DELETE FROM app."+table+" WHERE id = 2")
 	}
 
+	p.source.Script(t, `SET ROLE tenant; SET search_path = app;
+		CREATE INDEX ON checked(app.who('a new index', id)); ALTER TABLE indexed ADD CHECK (app.who('a new check', id) > 0);
+		ALTER TABLE checked ADD d int DEFAULT app.who('a new default', 1), ADD g int GENERATED ALWAYS AS (app.who('a new column', id)) STORED;
+		ALTER DOMAIN watched ADD CHECK (app.who('a new domain check', VALUE) > 0); ALTER TABLE indexed ALTER id TYPE int USING app.who('a rewrite', id + 100);
+		CREATE TABLE made AS SELECT app.who('a new table', 1); CREATE MATERIALIZED VIEW fresh AS SELECT app.who('a new view', 1); REFRESH MATERIALIZED VIEW seen;`)
+
 	p.requireSame()
 	log := p.target.Server.Log()
-	for _, place := range []string{"a domain", "a check", "an index"} {
+	for _, place := range []string{"a domain", "a check", "an index", "a new index"} {
 		require.Contains(t, log, "ran in "+place+" as ")
 	}
 	require.NotRegexp(t, `ran in [a-z ]+ as `+pgtest.Superuser, log)
 	require.Equal(t, "f|f", p.target.Query(t, "SELECT rolcanlogin, rolsuper FROM pg_roles WHERE rolname = 'tenant'"))
+}
+
+func TestOrdinaryRoleCannotFeedOrCallTheAgentsObjects(t *testing.T) {
+	t.Parallel()
+	p := newPair(t).replicate(keyed)
+	for _, db := range []pgtest.Database{p.source, p.target} {
+		require.Empty(t, db.Query(t, `
+			SELECT oid::regclass::text FROM pg_class WHERE relnamespace = to_regnamespace('replagent') AND relkind = 'r'
+				AND has_table_privilege('public', oid, 'INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER')
+			UNION ALL SELECT oid::regprocedure::text FROM pg_proc WHERE pronamespace = to_regnamespace('replagent') AND prosecdef
+				AND prorettype <> 'event_trigger'::regtype AND has_function_privilege('public', oid, 'EXECUTE')
+				AND has_schema_privilege('public', pronamespace, 'USAGE')`))
+	}
 }

@@ -2,7 +2,6 @@ package postgres_test
 
 import (
 	"encoding/json"
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -25,10 +24,8 @@ type valueCase struct {
 
 func TestValuesSurviveTheCopyAndTheStream(t *testing.T) {
 	t.Parallel()
-	text, err := os.ReadFile("testdata/cases.json")
-	require.NoError(t, err)
 	var cases []valueCase
-	require.NoError(t, json.Unmarshal(text, &cases))
+	require.NoError(t, json.Unmarshal([]byte(readTestdata(t, "cases.json")), &cases))
 	require.NotEmpty(t, cases)
 	for _, c := range cases {
 		t.Run(c.Title, func(t *testing.T) {

@@ -130,22 +130,29 @@ func (d Database) Command(ctx context.Context, program string, args ...string) *
 // Output runs a client program that must succeed, and returns what it printed.
 func (d Database) Output(t T, program string, args ...string) string {
 	t.Helper()
-	return output(t, d.Command(t.Context(), program, args...))
-}
-
-// Script runs a script through psql, which commits each statement by itself.
-func (d Database) Script(t T, script string) {
-	t.Helper()
-	cmd := d.Command(t.Context(), "psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1")
-	cmd.Stdin = strings.NewReader(script)
-	output(t, cmd)
-}
-
-func output(t T, cmd *exec.Cmd) string {
-	t.Helper()
+	cmd := d.Command(t.Context(), program, args...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	require.NoError(t, err, "%s\n%s", cmd, &stderr)
 	return string(out)
+}
+
+// Script runs a script through psql, which commits each statement by itself.
+func (d Database) Script(t T, script string) {
+	t.Helper()
+	d.StartScript(t, script)()
+}
+
+// StartScript is Script in the background. The test must call wait.
+func (d Database) StartScript(t T, script string) (wait func()) {
+	t.Helper()
+	cmd := d.Command(t.Context(), "psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", "--file=-")
+	var stderr bytes.Buffer
+	cmd.Stdin, cmd.Stderr = strings.NewReader(script), &stderr
+	require.NoError(t, cmd.Start())
+	return func() {
+		t.Helper()
+		require.NoError(t, cmd.Wait(), "%s", &stderr)
+	}
 }
