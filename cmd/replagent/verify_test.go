@@ -14,7 +14,7 @@ import (
 func TestVerifyOnAStandbyOnly(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
-	requireExit(t, p.primary.Run("verify"), exitFailure, "run verify on a standby")
+	requireExit(t, p.primary.Run("verify"), exitFailure, "run it on a standby")
 	requireExit(t, p.standby.Run("verify"), 0, "Equal to the primary")
 	var report verify.Report
 	require.NoError(t, json.Unmarshal([]byte(p.standby.Run("verify", "--json", "--repair").Stdout), &report))
