@@ -20,7 +20,7 @@ func sameEngine(a, b identity) bool {
 // serve accepts links until ctx ends.
 func (n *Node) serve(ctx context.Context) error {
 	server := wire.Server{
-		TLS: n.opts.TLS, Key: n.opts.Token.helloKey(), Logger: n.log,
+		TLS: n.opts.TLS, Keys: n.opts.Token.helloKeys, Logger: n.log,
 		Deadline: func() time.Duration { return n.tuning().Handshake },
 		Answer: func(link *wire.Link, body []byte) ([]byte, func(context.Context), error) {
 			h, err := decode[hello](body)

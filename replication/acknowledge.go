@@ -15,9 +15,11 @@ func (c *controlLink) acknowledge(ctx context.Context) error {
 	s := c.standby
 	for {
 		pushed, changed, applied, retuned := c.pushed.Next(), s.changed.Next(), s.replica.changed.Next(), s.retuned.Next()
-		a := s.ack()
+		a, record := s.ack(), s.cluster.record()
 		s.mu.Lock()
-		a.Promise = c.promise
+		if a.Promise = c.promise; record.Version > c.shown {
+			a.Record = &record
+		}
 		s.mu.Unlock()
 		if err := send(c.link, kindAck, a); err != nil {
 			return err

@@ -31,6 +31,7 @@ type controlLink struct {
 	flushAsked uint64
 	flushed    flush
 	promise    promise
+	shown      uint64 // the version of the primary's record
 	// handover is set while this node asks to be the primary, and refusal is the answer.
 	handover bool
 	refusal  error
@@ -55,7 +56,7 @@ func (s *standby) openControl(ctx, life context.Context, address string) (*contr
 		}
 		return nil, w, err
 	}
-	c.link, c.cluster, c.epoch = link, w.Record.Cluster, w.Record.Epoch
+	c.link, c.cluster, c.epoch, c.shown = link, w.Record.Cluster, w.Record.Epoch, w.Record.Version
 
 	c.crew = newCrew(life)
 	link.CloseWith(c.crew.ctx)
@@ -120,6 +121,7 @@ func (c *controlLink) listen(context.Context) error {
 
 func (c *controlLink) push(p push) error {
 	if p.Record != nil {
+		c.standby.update(func() { c.shown = p.Record.Version })
 		c.standby.cluster.learn(*p.Record)
 	}
 	if p.Report != nil {

@@ -1,6 +1,8 @@
 package replication
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/replagent/replagent/copy"
@@ -14,6 +16,13 @@ type copyMeter struct {
 	// The rate is measured from the start of the present load.
 	since    time.Time
 	doneThen int64
+	// firsts has each part's first commit in the present load.
+	firsts map[int]firstCommit
+}
+
+type firstCommit struct {
+	at    time.Time
+	bytes int64
 }
 
 func (m *copyMeter) track(cursor copy.Cursor) {
@@ -26,7 +35,9 @@ func (m *copyMeter) track(cursor copy.Cursor) {
 	}
 }
 
-func (m *copyMeter) start(now time.Time) { m.since, m.doneThen = now, m.done }
+func (m *copyMeter) start(now time.Time) {
+	m.since, m.doneThen, m.firsts = now, m.done, map[int]firstCommit{}
+}
 
 func (m *copyMeter) move(cursor copy.Cursor, part int, reached copy.Progress) {
 	before, estimate := cursor.Parts[part], cursor.Plan.Parts[part].Size
@@ -34,6 +45,9 @@ func (m *copyMeter) move(cursor copy.Cursor, part int, reached copy.Progress) {
 	m.total += reached.Total(estimate) - before.Total(estimate)
 	if reached.Done {
 		m.parts++
+	}
+	if _, ok := m.firsts[part]; !ok {
+		m.firsts[part] = firstCommit{at: time.Now(), bytes: reached.Bytes}
 	}
 }
 
@@ -46,4 +60,35 @@ func (m *copyMeter) status(now time.Time) CopyStatus {
 		status.ETASeconds = float64(m.total-m.done) / status.BytesPerSecond
 	}
 	return status
+}
+
+// maxTables bounds the tables that status lists.
+const maxTables = 20
+
+// tables sums the cursor by the names of its parts.
+func (r *replica) tables(now time.Time) []TableStatus {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	cursor := r.view.holding.Cursor
+	var tables []TableStatus
+	index, unfinished := map[string]int{}, map[string]bool{}
+	for i, progress := range cursor.Parts {
+		part := cursor.Plan.Parts[i]
+		if _, ok := index[part.Name]; !ok {
+			index[part.Name], tables = len(tables), append(tables, TableStatus{Name: part.Name})
+		}
+		table := &tables[index[part.Name]]
+		table.DoneBytes += progress.Bytes
+		table.TotalBytes += progress.Total(part.Size)
+		unfinished[part.Name] = unfinished[part.Name] || !progress.Done
+		if first, ok := r.view.copy.firsts[i]; ok && !progress.Done && now.After(first.at) {
+			table.BytesPerSecond += float64(progress.Bytes-first.bytes) / now.Sub(first.at).Seconds()
+		}
+		if table.BytesPerSecond > 0 {
+			table.ETASeconds = float64(table.TotalBytes-table.DoneBytes) / table.BytesPerSecond
+		}
+	}
+	tables = slices.DeleteFunc(tables, func(t TableStatus) bool { return !unfinished[t.Name] })
+	slices.SortStableFunc(tables, func(a, b TableStatus) int { return cmp.Compare(b.DoneBytes, a.DoneBytes) })
+	return tables[:min(len(tables), maxTables)]
 }

@@ -33,7 +33,7 @@ func dial(ctx context.Context, opts Options, tuning *Tuning, address string, h h
 	if err != nil {
 		return nil, welcome{}, err
 	}
-	link, body, err := wire.Dial(ctx, address, opts.DialTLS, opts.Dial, opts.Token.helloKey(), body)
+	link, body, err := wire.Dial(ctx, address, opts.DialTLS, opts.Dial, opts.Token.helloKeys()[0], body)
 	if err != nil {
 		return nil, welcome{}, fmt.Errorf("connect to %s: %w", redact(address), err)
 	}

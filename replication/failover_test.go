@@ -239,9 +239,9 @@ func TestAWipedFirstNodeNeverLeadsAndCanRejoin(t *testing.T) {
 func TestARemovedMemberStopsAndCanJoinAgain(t *testing.T) {
 	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
 		require.ErrorContains(t, r.B.Remove(t.Context(), "c"), `run it on "a"`)
-		require.ErrorContains(t, r.A.Remove(t.Context(), "a"), "is the primary")
-		require.ErrorContains(t, r.A.Remove(t.Context(), "z"), "no member")
-		require.NoError(t, r.A.Remove(t.Context(), "c"))
+		require.ErrorContains(t, r.A.Remove(r.bounded(), "a"), "is the primary")
+		require.ErrorContains(t, r.A.Remove(r.bounded(), "z"), "no member")
+		require.NoError(t, r.A.Remove(r.bounded(), "c"))
 		require.ErrorContains(t, c.Failure(), "was removed")
 		require.Len(t, r.after(time.Minute).Members, 2)
 		require.Len(t, r.A.Status().Standbys, 1)
@@ -257,7 +257,7 @@ func TestARemovedMemberStopsAndCanJoinAgain(t *testing.T) {
 func TestRemovingTheLastOtherVoterDisarms(t *testing.T) {
 	trio(t, true, func(t *testing.T, r *rig, c *enginetest.Member) {
 		for _, m := range []*enginetest.Member{c, r.B} {
-			require.NoError(t, r.A.Remove(t.Context(), m.Options.Name))
+			require.NoError(t, r.A.Remove(r.bounded(), m.Options.Name))
 			require.Error(t, m.Failure())
 		}
 		time.Sleep(time.Minute)
@@ -278,7 +278,7 @@ func TestASwitchoverMovesEveryStandbyAtOnce(t *testing.T) {
 			r.after(5 * time.Second)
 			require.NoError(t, commit(t, r.A, -1))
 			began := time.Now()
-			promotion, err := r.B.Promote(t.Context(), true)
+			promotion, err := r.B.Promote(r.bounded(), true)
 			require.NoError(t, err)
 			require.False(t, promotion.Forced, "force was used on a primary that answers")
 			require.NoError(t, commit(t, r.B, -2))
@@ -305,7 +305,7 @@ func TestAHandoverThatCannotFinishLeavesThePrimaryOpen(t *testing.T) {
 			r.target.On(enginetest.StepApply, hang)
 			return commit(t, r.A, -1)
 		})
-		_, err := r.B.Promote(t.Context(), false)
+		_, err := r.B.Promote(r.bounded(), false)
 		require.ErrorContains(t, err, "still takes writes")
 		require.Same(t, r.A, r.Writable())
 		r.target.On(enginetest.StepApply, nil)
@@ -319,9 +319,9 @@ func TestForceNeedsNoQuorumAndTheOthersRejoin(t *testing.T) {
 		r.A.Stop()
 		c.Stop()
 		r.after(time.Minute)
-		_, err := r.B.Promote(t.Context(), false)
+		_, err := r.B.Promote(r.bounded(), false)
 		require.ErrorContains(t, err, "give --force")
-		promotion, err := r.B.Promote(t.Context(), true)
+		promotion, err := r.B.Promote(r.bounded(), true)
 		require.NoError(t, err)
 		require.True(t, promotion.Forced)
 		require.InDelta(t, 60, promotion.SilentSeconds, 2)

@@ -32,6 +32,9 @@ func TestEachStallInACopyTripsItsOwnGuardAndResumes(t *testing.T) {
 					r.Start()
 					require.InDelta(t, after*rowSize, r.after(time.Second).Copy.DoneBytes, 2*rowSize)
 					r.requireFiresIn(c.threshold-time.Second, c.cause)
+					firing := r.after(0).LastFirings[c.cause]
+					require.Equal(t, "copy", firing.Phase)
+					require.InDelta(t, c.threshold.Seconds(), firing.SilenceSeconds, 0.001)
 					r.write(rowCount, 10)
 					r.requireEqual()
 					r.requireCopiedOnce()

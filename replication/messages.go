@@ -132,7 +132,8 @@ type report struct {
 	Head stream.Position `json:"head"`
 	// Capturing is false while Head may be behind the database.
 	Capturing bool   `json:"capturing"`
-	Trouble   string `json:"trouble,omitempty"`
+	WaitingOn string `json:"waiting_on,omitempty"`
+	Error     string `json:"error,omitempty"`
 	// Awaited is set while commits wait for a majority to hold them.
 	Awaited bool `json:"awaited,omitempty"`
 }
@@ -157,6 +158,9 @@ type ack struct {
 	Status  StandbyStatus   `json:"status"`
 	Pace    pace            `json:"pace"`
 	Promise promise         `json:"promise"`
+	// Record is set while it has a newer one than the primary has shown. A voter
+	// that has committed its own removal has no other way to say so.
+	Record *ha.Record `json:"record,omitempty"`
 }
 
 // held is what a standby has durably. It is apart from ack since a commit may

@@ -40,6 +40,7 @@ type Node struct {
 	// switching is the work of a change of role.
 	switching watchdog.Work
 	recast    wake.Signal
+	timeline  timeline
 
 	cast sync.Mutex
 	// term ends with the present role. During a promotion both of asPrimary and

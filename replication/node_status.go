@@ -26,6 +26,7 @@ func (n *Node) Status() Status {
 	status.Name, status.Role, status.Epoch = n.self.Name, role, record.Epoch
 	status.Primary = cmp.Or(record.Member(record.Primary).Name, status.Primary)
 	status.WaitingOn = cmp.Or(n.switching.WaitingOn(), status.WaitingOn)
+	status.Events, status.LastFirings = n.timeline.list()
 	status.Failover = n.failoverStatus(record)
 	for _, m := range record.Members {
 		member := MemberStatus{

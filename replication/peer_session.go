@@ -152,6 +152,9 @@ func (s *peerSession) acknowledged(a ack) error {
 	if a.Promise.Sent > time.Since(s.began) {
 		return fmt.Errorf("%w: an answer to a push that was never sent", wire.ErrBadFrame)
 	}
+	if a.Record != nil {
+		p.cluster.learn(*a.Record)
+	}
 	p.cluster.promised(s.hello.Member.ID, p.epoch, s.began.Add(a.Promise.Sent), a.Promise.Length)
 	p.mu.Lock()
 	before := s.peer.ack

@@ -201,7 +201,7 @@ func (p *primary) report() report {
 	c := p.look()
 	r := report{Head: p.journal.Head().Position, Capturing: c.state == StateStreaming || c.paused, Awaited: c.awaited}
 	if !r.Capturing {
-		r.Trouble = clip(cmp.Or(p.switching.WaitingOn(), p.work.WaitingOn(), errorText(c.err), string(c.state)))
+		r.WaitingOn, r.Error = clip(cmp.Or(p.switching.WaitingOn(), p.work.WaitingOn(), "capture, which is "+string(c.state))), errorText(c.err)
 	}
 	return r
 }

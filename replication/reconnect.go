@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/replagent/replagent/ha"
+	"github.com/replagent/replagent/replication/internal/wire"
 	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
 )
@@ -142,6 +143,15 @@ func (s *standby) record(err error, ended outcome, delay time.Duration) {
 		return
 	}
 	v := s.replica.look()
+	detail := errorText(err)
+	if cause == CauseClosed && !errors.Is(err, wire.ErrClosed) {
+		detail = "an error ended the link" // an engine's error may quote a row
+	}
+	s.timeline.add(EventReconnect, string(cause), detail)
+	s.timeline.fired(cause, Firing{
+		Time: time.Now(), Phase: string(ended.phase), CursorBytes: v.copy.done,
+		ThresholdSeconds: threshold.Seconds(), SilenceSeconds: silence.Seconds(),
+	})
 	s.log.Warn("reconnecting", "cause", cause, "phase", ended.phase, "cursor", v.copy.done,
 		"position", s.journal.Tail().String(), "threshold", threshold, "silence", silence, "error", err, "retry_in", delay)
 }

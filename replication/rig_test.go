@@ -61,6 +61,13 @@ func (r *rig) fault(kind replication.FaultKind, after int64) {
 	r.A.Options.Fault = &replication.Fault{Kind: kind, After: after}
 }
 
+// bounded returns a context for a call that must not wait for ever.
+func (r *rig) bounded() context.Context {
+	ctx, cancel := context.WithTimeout(r.t.Context(), 2*time.Minute)
+	r.t.Cleanup(cancel)
+	return ctx
+}
+
 // after lets time pass, and returns the standby's status.
 func (r *rig) after(d time.Duration) replication.Status {
 	time.Sleep(d)

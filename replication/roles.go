@@ -155,7 +155,13 @@ func (n *Node) noteRole(change func()) {
 	defer n.cast.Unlock()
 	change()
 	if role := n.presentRole(); role != n.role {
-		n.log.Info("role changed", "from", n.role, "to", role, "epoch", n.cluster.record().Epoch)
+		record := n.cluster.record()
+		why := fmt.Sprintf("%s leads epoch %d", record.Member(record.Primary).Name, record.Epoch)
+		if role == ha.RoleElecting && record.Primary != n.self.ID {
+			why = "the primary was lost"
+		}
+		n.log.Info("role changed", "from", n.role, "to", role, "epoch", record.Epoch, "cause", why)
+		n.timeline.add(EventRole, string(role), why)
 		n.role = role
 	}
 	n.recast.Notify()

@@ -14,6 +14,7 @@ func (s *standby) following(v view) bool {
 // fullStatus adds to status what is too dear for each acknowledgement.
 func (s *standby) fullStatus() Status {
 	status := s.status(s.replica.look())
+	status.Copy.Tables = s.replica.tables(time.Now())
 	status.SetAside = append(status.SetAside, s.replica.target.SetAside()...)
 	return status
 }
@@ -27,6 +28,9 @@ func (s *standby) status(v view) Status {
 	status.Primary, status.Position = s.primaryName, applied.String()
 	status.Copy, status.WaitingOn = v.copy.status(now), s.waitingOn()
 	status.LastError = cmp.Or(errorText(v.err), errorText(s.linkError))
+	if status.LastError == "" && s.report.Error != "" {
+		status.LastError = "on the primary: " + s.report.Error
+	}
 
 	if v.holding.Contents == Partial {
 		applied = v.holding.Cursor.Plan.Start
@@ -67,7 +71,7 @@ func (s *standby) waitingOn() string {
 	case s.receiver != nil && s.receiver.remote.WaitingOn != "":
 		return "on the primary: " + s.receiver.remote.WaitingOn
 	case !s.report.Capturing:
-		return "on the primary: " + s.report.Trouble
+		return "on the primary: " + s.report.WaitingOn
 	}
 	return ""
 }

@@ -1,6 +1,8 @@
 package replication
 
 import (
+	"time"
+
 	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/replication/stream"
 )
@@ -70,6 +72,10 @@ type Status struct {
 	Copy CopyStatus `json:"copy"`
 	// Reconnects counts lost sessions by cause since the agent started.
 	Reconnects map[Cause]int `json:"reconnects"`
+	// LastFirings has the latest of each cause that has any.
+	LastFirings map[Cause]Firing `json:"last_firings"`
+	// Events lists the latest reconnects and changes of role, oldest first.
+	Events []Event `json:"events"`
 	// WaitingOn names what holds things up.
 	WaitingOn string `json:"waiting_on"`
 	// LastError is the most recent failure, until the node is ready again.
@@ -108,6 +114,46 @@ type CopyStatus struct {
 	TotalBytes     int64   `json:"total_bytes"`
 	BytesPerSecond float64 `json:"bytes_per_second"`
 	ETASeconds     float64 `json:"eta_seconds"`
+	// Tables lists, on the standby itself, the first of the parts that are not
+	// done, by name, with those under way first.
+	Tables []TableStatus `json:"tables,omitempty"`
+}
+
+// TableStatus is the progress of the parts of a copy that share a name.
+type TableStatus struct {
+	Name           string  `json:"name"`
+	DoneBytes      int64   `json:"done_bytes"`
+	TotalBytes     int64   `json:"total_bytes"`
+	BytesPerSecond float64 `json:"bytes_per_second"`
+	ETASeconds     float64 `json:"eta_seconds"`
+}
+
+// Firing is what a guard measured when it forced a reconnect.
+type Firing struct {
+	Time             time.Time `json:"time"`
+	Phase            string    `json:"phase"`
+	CursorBytes      int64     `json:"cursor_bytes"`
+	ThresholdSeconds float64   `json:"threshold_seconds"`
+	SilenceSeconds   float64   `json:"silence_seconds"`
+}
+
+// EventKind is a sort of Event.
+type EventKind string
+
+// The kinds of event.
+const (
+	EventReconnect EventKind = "reconnect"
+	EventRole      EventKind = "role"
+)
+
+// Event is one entry of a node's timeline.
+type Event struct {
+	Time time.Time `json:"time"`
+	Kind EventKind `json:"kind"`
+	// What is the Cause of a reconnect, or the new role.
+	What string `json:"what"`
+	// Detail says why. Like WaitingOn, it never quotes an engine's error.
+	Detail string `json:"detail"`
 }
 
 // StandbyStatus is a standby as its primary sees it.

@@ -11,7 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,59 +22,111 @@ const (
 	// minTokenLength is 256 bits in base64, the densest text in common use.
 	minTokenLength = 43
 	maxTokenLength = 1024
+	maxSecrets     = 3
 )
 
-// Token is the one secret that the members of a cluster share. It keys both
-// TLS and the proof in each hello. Printing it shows nothing.
+// Token is the secret that the members of a cluster share. It keys both TLS and
+// the proof in each hello. Printing it shows nothing.
+//
+// While it is being changed it holds more than one secret. A node presents the
+// first and accepts them all, so each step of a rotation works with the last.
 type Token struct {
-	// A function, so that even printing a struct that holds a Token by
-	// reflection cannot reach the text.
-	reveal func() string
+	secrets *atomic.Pointer[[]secret]
+}
+
+type secret struct {
+	text        string
+	helloKey    []byte
+	public      ed25519.PublicKey
+	certificate tls.Certificate
 }
 
 // NewToken returns a token of 256 random bits.
 func NewToken() Token {
-	secret := make([]byte, tokenBytes)
-	rand.Read(secret)
-	return tokenOf(hex.EncodeToString(secret))
+	random := make([]byte, tokenBytes)
+	rand.Read(random)
+	return tokenOf(hex.EncodeToString(random))
 }
 
-// ParseToken reads the contents of a token file. Its errors never quote them.
+// ParseToken reads the contents of a token file, which has a secret on each
+// line. Its errors never quote them.
 func ParseToken(text string) (Token, error) {
-	text = strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF"))
-	switch {
-	case text == "":
-		return Token{}, errors.New("the token is empty")
-	case strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return Token{}, errors.New("the token is not one word of plain text")
-	case len(text) < minTokenLength:
-		return Token{}, fmt.Errorf("the token has %d characters, and 256 bits need at least %d", len(text), minTokenLength)
-	case len(text) > maxTokenLength:
-		return Token{}, fmt.Errorf("the token has %d characters, over the limit of %d", len(text), maxTokenLength)
+	var texts []string
+	for line := range strings.Lines(strings.TrimPrefix(text, "\uFEFF")) {
+		switch line = strings.TrimSpace(line); {
+		case line == "":
+		case strings.ContainsFunc(line, func(r rune) bool { return r <= ' ' || r > '~' }):
+			return Token{}, errors.New("the token is not one word of plain text")
+		case len(line) < minTokenLength:
+			return Token{}, fmt.Errorf("the token has %d characters, and 256 bits need at least %d", len(line), minTokenLength)
+		case len(line) > maxTokenLength:
+			return Token{}, fmt.Errorf("the token has %d characters, over the limit of %d", len(line), maxTokenLength)
+		default:
+			texts = append(texts, line)
+		}
 	}
-	return tokenOf(text), nil
+	switch {
+	case len(texts) == 0:
+		return Token{}, errors.New("the token is empty")
+	case len(texts) > maxSecrets:
+		return Token{}, fmt.Errorf("the token has %d lines, over the limit of %d", len(texts), maxSecrets)
+	}
+	return tokenOf(texts...), nil
 }
 
-func tokenOf(text string) Token { return Token{reveal: func() string { return text }} }
+func tokenOf(texts ...string) Token {
+	var secrets []secret
+	for _, text := range texts {
+		secrets = append(secrets, newSecret(text))
+	}
+	t := Token{secrets: new(atomic.Pointer[[]secret])}
+	t.secrets.Store(&secrets)
+	return t
+}
 
-// Reveal returns the text to put in a token file.
+// newSecret derives an independent key for each purpose. Neither HKDF at this
+// length nor signing a constant template can fail.
+func newSecret(text string) secret {
+	derive := func(purpose string) []byte {
+		key, _ := hkdf.Key(sha256.New, []byte(text), nil, "replagent "+purpose, sha256.Size)
+		return key
+	}
+	key := ed25519.NewKeyFromSeed(derive("tls"))
+	public := ed25519.PublicKey(key[ed25519.SeedSize:])
+	template := &x509.Certificate{
+		SerialNumber: big.NewInt(1),
+		NotBefore:    time.Unix(0, 0),
+		NotAfter:     time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC),
+	}
+	certificate, _ := x509.CreateCertificate(rand.Reader, template, template, public, key)
+	return secret{
+		text: text, helloKey: derive("hello"), public: public,
+		certificate: tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: key},
+	}
+}
+
+// Replace gives t the secrets of another token. It applies to every copy of t
+// and to the TLS settings made from it, from the next connection on.
+func (t Token) Replace(with Token) { t.secrets.Store(with.secrets.Load()) }
+
+// Reveal returns the text of the secret that a node presents.
 func (t Token) Reveal() string {
-	if t.reveal == nil {
+	if t.secrets == nil {
 		return ""
 	}
-	return t.reveal()
+	return t.all()[0].text
 }
 
 func (Token) String() string { return "[redacted]" }
 
-// key derives an independent key for each purpose.
-func (t Token) key(purpose string) []byte {
-	// HKDF fails only for lengths far beyond this one.
-	key, _ := hkdf.Key(sha256.New, []byte(t.Reveal()), nil, "replagent "+purpose, sha256.Size)
-	return key
-}
+func (t Token) all() []secret { return *t.secrets.Load() }
 
-func (t Token) helloKey() []byte { return t.key("hello") }
+func (t Token) helloKeys() (keys [][]byte) {
+	for _, s := range t.all() {
+		keys = append(keys, s.helloKey)
+	}
+	return keys
+}
 
 // ErrWrongCertificate means that a peer's TLS key was not made from the token.
 var ErrWrongCertificate = errors.New("the peer's certificate is not made from this token: " +
@@ -97,20 +151,13 @@ func (t Token) ClientTLS() *tls.Config {
 // each other. No name and no date is checked, so renaming a host or stepping
 // its clock changes nothing.
 func (t Token) pinnedTLS() *tls.Config {
-	key := ed25519.NewKeyFromSeed(t.key("tls"))
-	public := ed25519.PublicKey(key[ed25519.SeedSize:])
-	template := &x509.Certificate{
-		SerialNumber: big.NewInt(1),
-		NotBefore:    time.Unix(0, 0),
-		NotAfter:     time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC),
-	}
-	// With a constant template and a well-formed key, this cannot fail.
-	certificate, _ := x509.CreateCertificate(rand.Reader, template, template, public, key)
 	return &tls.Config{
-		MinVersion:   tls.VersionTLS13,
-		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
+		MinVersion:           tls.VersionTLS13,
+		GetCertificate:       func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &t.all()[0].certificate, nil },
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &t.all()[0].certificate, nil },
 		VerifyConnection: func(state tls.ConnectionState) error {
-			if len(state.PeerCertificates) == 0 || !public.Equal(state.PeerCertificates[0].PublicKey) {
+			shown := state.PeerCertificates
+			if len(shown) == 0 || !slices.ContainsFunc(t.all(), func(s secret) bool { return s.public.Equal(shown[0].PublicKey) }) {
 				return ErrWrongCertificate
 			}
 			return nil

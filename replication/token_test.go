@@ -24,7 +24,7 @@ func TestATokenFileAsPeopleSaveIt(t *testing.T) {
 	require.Equal(t, text, token.Reveal())
 
 	for bad, cause := range map[string]string{
-		"\n": "empty", text[:20]: "has 20 characters", text + "\n" + text: "not one word", strings.Repeat(text, 20): "over the limit",
+		"\n": "empty", text[:20]: "has 20 characters", text + " " + text: "not one word", strings.Repeat(text, 20): "over the limit",
 	} {
 		_, err := replication.ParseToken(bad)
 		require.ErrorContains(t, err, cause)
@@ -48,7 +48,7 @@ func TestAnotherTokenIsRefusedByEitherEndAndAtEitherLayer(t *testing.T) {
 			func(r *rig) { r.A.Options.TLS = other.ServerTLS() }, "certificate is not made from this token",
 		},
 		"the primary checks the standby's key": {
-			func(r *rig) { r.B.Options.DialTLS.Certificates = other.ClientTLS().Certificates }, "bad certificate",
+			func(r *rig) { r.B.Options.DialTLS.GetClientCertificate = other.ClientTLS().GetClientCertificate }, "bad certificate",
 		},
 		"the hello holds without TLS": {
 			func(r *rig) {
@@ -67,6 +67,30 @@ func TestAnotherTokenIsRefusedByEitherEndAndAtEitherLayer(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestEachStepOfARotationWorksWithTheLast(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		old, next := r.A.Options.Token.Reveal(), replication.NewToken().Reveal()
+		parse := func(text string) replication.Token {
+			token, err := replication.ParseToken(text)
+			require.NoError(t, err)
+			return token
+		}
+		r.B.Options.Token = parse(old)
+		r.B.Options.DialTLS = r.B.Options.Token.ClientTLS()
+		r.Start()
+		for _, text := range []string{old + "\n" + next, next + "\n" + old, next} {
+			for _, m := range r.Members {
+				m.Options.Token.Replace(parse(text))
+				r.Network.Cut()
+				require.True(t, r.after(10*time.Second).Ready)
+			}
+		}
+		r.B.Options.Token.Replace(parse(old))
+		r.Network.Cut()
+		require.False(t, r.after(10*time.Second).Ready)
+	})
 }
 
 // tap records what arrives on a connection.

@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 )
@@ -15,7 +16,7 @@ import (
 // The handshake is three messages:
 //
 //	listener: challenge = u32 version, nonce
-//	dialer:   proof     = HMAC, nonce, hello
+//	dialer:   proof     = HMAC, nonce, SHA-256 of its own address, hello
 //	listener: proof     = HMAC, welcome
 //
 // Each HMAC covers the sender's side, the challenge, the dialer's nonce and
@@ -72,6 +73,7 @@ func (l *Link) Greet(key, hello []byte) ([]byte, error) {
 			version, Version)
 	}
 	nonce := newNonce()
+	hello = append(addressHash(l.socket.LocalAddr()), hello...)
 	asked := time.Now()
 	proof := slices.Concat(prove(key, sideDialer, challenge, nonce, hello), nonce, hello)
 	if err := l.Send(kindProof, proof, Mode{Packed: true}); err != nil {
@@ -91,26 +93,31 @@ func (l *Link) Greet(key, hello []byte) ([]byte, error) {
 
 // Admit is the listener's half of the handshake. It calls answer only with a
 // hello that is proved, and sends back the welcome that answer returns.
-func (l *Link) Admit(key []byte, answer func(hello []byte) ([]byte, error)) error {
+// It takes a proof under any of the keys, and answers under the same.
+func (l *Link) Admit(keys [][]byte, answer func(hello []byte) ([]byte, error)) error {
 	challenge := append(binary.LittleEndian.AppendUint32(nil, Version), newNonce()...)
 	asked := time.Now()
 	if err := l.Send(kindChallenge, challenge, Mode{Packed: true}); err != nil {
 		return err
 	}
-	proof, err := l.expect(kindProof, sha256.Size+nonceSize)
+	proof, err := l.expect(kindProof, 2*sha256.Size+nonceSize)
 	if err != nil {
 		return err
 	}
 	nonce, hello := proof[sha256.Size:][:nonceSize], proof[sha256.Size+nonceSize:]
-	if !hmac.Equal(proof[:sha256.Size], prove(key, sideDialer, challenge, nonce, hello)) {
+	match := slices.IndexFunc(keys, func(key []byte) bool {
+		return hmac.Equal(proof[:sha256.Size], prove(key, sideDialer, challenge, nonce, hello))
+	})
+	if match < 0 {
 		return errors.Join(ErrDenied, l.Send(kindDenied, nil, Mode{}))
 	}
 	l.trust(time.Since(asked))
-	welcome, err := answer(hello)
+	l.packing.direct = slices.Equal(hello[:sha256.Size], addressHash(l.RemoteAddr()))
+	welcome, err := answer(hello[sha256.Size:])
 	if err != nil {
 		return err
 	}
-	return l.Send(kindProof, append(prove(key, sideListener, challenge, nonce, welcome), welcome...), Mode{Packed: true})
+	return l.Send(kindProof, append(prove(keys[match], sideListener, challenge, nonce, welcome), welcome...), Mode{Packed: true})
 }
 
 // trust gives an authenticated peer the full limits and buffers.
@@ -118,6 +125,11 @@ func (l *Link) trust(roundTrip time.Duration) {
 	l.window.roundTrip = roundTrip
 	l.ws.SetReadLimit(maxFrame)
 	l.socket.reader = bufio.NewReaderSize(l.socket.Conn, readBuffer)
+}
+
+func addressHash(address net.Addr) []byte {
+	sum := sha256.Sum256([]byte(address.String()))
+	return sum[:]
 }
 
 func newNonce() []byte {

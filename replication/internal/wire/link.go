@@ -14,9 +14,10 @@ import (
 // Link is a WebSocket to another agent. Any number of goroutines may send,
 // and one may receive.
 type Link struct {
-	ws     *websocket.Conn
-	socket *socket
-	window window
+	ws      *websocket.Conn
+	socket  *socket
+	window  window
+	packing packing
 
 	life  context.Context
 	close context.CancelFunc

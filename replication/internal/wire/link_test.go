@@ -39,7 +39,8 @@ func listen(t *testing.T, deadline time.Duration) (address string, links <-chan 
 	require.NoError(t, err)
 	accepted, ended := make(chan *Link, 1), make(chan error)
 	server := &Server{
-		Key: []byte(testKey), Deadline: func() time.Duration { return deadline }, Logger: slog.New(slog.DiscardHandler),
+		Keys:     func() [][]byte { return [][]byte{[]byte("an older key"), []byte(testKey)} },
+		Deadline: func() time.Duration { return deadline }, Logger: slog.New(slog.DiscardHandler),
 		Answer: func(link *Link, _ []byte) ([]byte, func(context.Context), error) {
 			return []byte(testWelcome), func(ctx context.Context) { accepted <- link; <-ctx.Done() }, nil
 		},
@@ -137,8 +138,8 @@ func TestAProofIsGoodForOneChallengeOnly(t *testing.T) {
 	address, links := listen(t, time.Minute)
 	first, challenge := dialRaw(t, address)
 	second, _ := dialRaw(t, address)
-	nonce := newNonce()
-	proof := testFrame(kindProof, append(prove([]byte(testKey), sideDialer, challenge, nonce, nil), nonce...), 0)
+	nonce, hello := newNonce(), addressHash(first.LocalAddr())
+	proof := testFrame(kindProof, slices.Concat(prove([]byte(testKey), sideDialer, challenge, nonce, hello), nonce, hello), 0)
 
 	for ws, want := range map[*websocket.Conn]Kind{first: kindProof, second: kindDenied} {
 		require.NoError(t, ws.WriteMessage(websocket.BinaryMessage, proof))

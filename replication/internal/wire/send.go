@@ -35,7 +35,7 @@ func (l *Link) Send(kind Kind, body []byte, mode Mode) error {
 	for first := true; first || len(body) > 0; first = false {
 		size := min(len(body), maxBody)
 		// Most messages are one frame, which is compressed here in parallel.
-		*buf = beginFrame(*buf, kind, body[:size], !mode.Packed)
+		*buf = beginFrame(*buf, kind, body[:size], l.packs(mode, size))
 		body = body[size:]
 		if mode.Limit != nil {
 			if err := mode.Limit.WaitN(l.life, len(*buf)); err != nil {
@@ -69,6 +69,11 @@ func (l *Link) Send(kind Kind, body []byte, mode Mode) error {
 		}
 	}
 	return nil
+}
+
+func (l *Link) packs(mode Mode, size int) bool {
+	limited := mode.Limit != nil && mode.Limit.Limit() != rate.Inf
+	return !mode.Packed && (!mode.Bulk || limited || l.packing.pack(size, time.Now()))
 }
 
 func (l *Link) writeFrame(frame []byte) error {

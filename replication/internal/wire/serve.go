@@ -25,7 +25,8 @@ const (
 type Server struct {
 	// TLS is nil behind a proxy that ends it.
 	TLS *tls.Config
-	Key []byte
+	// Keys returns the keys that are good at the moment.
+	Keys func() [][]byte
 	// Deadline is the time that a connection has to authenticate.
 	Deadline func() time.Duration
 	// Answer gets a proved hello. It returns the welcome, and a function that
@@ -111,7 +112,7 @@ func (s *Server) handle(ctx context.Context, w http.ResponseWriter, r *http.Requ
 	defer link.CloseWith(ctx)()
 
 	var use func(context.Context)
-	err = link.Admit(s.Key, func(hello []byte) (welcome []byte, err error) {
+	err = link.Admit(s.Keys(), func(hello []byte) (welcome []byte, err error) {
 		welcome, use, err = s.Answer(link, hello)
 		return welcome, err
 	})
