@@ -43,8 +43,8 @@ func problem(err error) check.Finding {
 }
 
 func checkPrimary(opts Options) []check.Finding {
-	facts, err := inspectPrimary(opts.Path)
-	if err == nil {
+	facts, err := live.Inspect(opts.Path)
+	if err = explainMissing(opts.Path, err); err == nil {
 		err = live.CheckAccess(opts.Path, facts.Info)
 	}
 	if err != nil {
@@ -69,14 +69,15 @@ func checkPrimary(opts Options) []check.Finding {
 
 func checkStandby(opts Options) check.Finding {
 	rec, err := loadRecord(opts)
-	if err := errors.Join(err, checkStandbyPath(opts.Path)); err != nil {
+	facts, found := live.Inspect(opts.Path)
+	if err := errors.Join(err, checkStandbyPath(opts.Path, facts, found)); err != nil {
 		return problem(err)
 	}
 	ok := check.Finding{Level: check.OK, Subject: subject}
-	switch facts, err := live.Inspect(opts.Path); {
+	switch {
 	case rec.Copy != nil:
 		ok.Detail = "a copy into " + opts.Path + " is under way"
-	case errors.Is(err, fs.ErrNotExist), facts.Blank:
+	case errors.Is(found, fs.ErrNotExist), facts.Blank:
 		ok.Detail = opts.Path + " will be copied from the primary"
 	case !rec.Floor.Position.IsZero(), rec.Damaged:
 		ok.Detail = opts.Path + " is this standby's replica"
@@ -89,9 +90,9 @@ func checkStandby(opts Options) check.Finding {
 	return ok
 }
 
-// checkStandbyPath returns an error unless a replica can be kept at path.
-func checkStandbyPath(path string) error {
-	facts, err := live.Inspect(path)
+// checkStandbyPath returns an error unless a replica can be kept at path,
+// given the outcome of inspecting it.
+func checkStandbyPath(path string, facts live.Facts, err error) error {
 	if err == nil {
 		return live.CheckAccess(path, facts.Info)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -26,6 +27,15 @@ func TestConformance(t *testing.T) {
 	enginetest.Conformance(t, func(t *testing.T) enginetest.Database { return newDatabase(t) })
 }
 
+func TestFailoverConformance(t *testing.T) {
+	t.Parallel()
+	enginetest.FailoverConformance(t, false, func(t *testing.T) enginetest.Database {
+		d := newDatabase(t)
+		d.patience = 500 * time.Millisecond
+		return d
+	})
+}
+
 func TestVerifyConformance(t *testing.T) {
 	t.Parallel()
 	enginetest.VerifyConformance(t, func(t *testing.T) enginetest.Damager { return newDatabase(t) })
@@ -35,12 +45,16 @@ func TestVerifyConformance(t *testing.T) {
 type database struct {
 	t         *testing.T
 	path, dir string
+	// engine is the one that was opened last.
+	engine *sqlite.Engine
+	// patience is the application's busy timeout.
+	patience time.Duration
 	// unwatched keeps a standby from looking at the file.
 	unwatched sync.Mutex
 }
 
 func newDatabase(t *testing.T) *database {
-	return &database{t: t, path: filepath.Join(t.TempDir(), "app.db"), dir: t.TempDir()}
+	return &database{t: t, path: filepath.Join(t.TempDir(), "app.db"), dir: t.TempDir(), patience: time.Minute}
 }
 
 func (d *database) options(log *slog.Logger) sqlite.Options {
@@ -48,7 +62,8 @@ func (d *database) options(log *slog.Logger) sqlite.Options {
 }
 
 func (d *database) OpenEngine(_ bool, log *slog.Logger) enginetest.Engine {
-	return pausableEngine{sqlite.NewEngine(d.options(log)), &d.unwatched}
+	d.engine = sqlite.NewEngine(d.options(log))
+	return pausableEngine{d.engine, &d.unwatched}
 }
 
 type pausableEngine struct {
@@ -90,7 +105,8 @@ func (d *database) Tamper(t *testing.T, key int64) {
 
 // transact runs one transaction on a connection of its own.
 func (d *database) transact(ctx context.Context, mode string, do func(*sql.Tx) error) (err error) {
-	conn, err := sql.Open("sqlite", "file:"+d.path+"?_pragma=busy_timeout(60000)&_pragma=synchronous(normal)&mode="+mode)
+	conn, err := sql.Open("sqlite", fmt.Sprintf("file:%s?_pragma=busy_timeout(%d)&_pragma=synchronous(normal)&mode=%s",
+		d.path, d.patience.Milliseconds(), mode))
 	if err != nil {
 		return err
 	}

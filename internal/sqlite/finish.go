@@ -84,11 +84,9 @@ func (t *Target) overlay(ctx context.Context, s *staging, start, end stream.Posi
 
 // install makes the staged state the database's, and opens the replica.
 func (t *Target) install(ctx context.Context, s *staging, staged point, work *watchdog.Work) error {
-	facts, err := live.Inspect(t.opts.Path)
+	facts, err := t.keeper.inspect(ctx)
 	if err == nil {
-		opts := t.opts.live()
-		opts.Size = staged.State.Size
-		if t.replica, err = openReplica(ctx, opts, t.undo, work); err == nil {
+		if t.replica, err = openReplica(ctx, t.keeper, staged.State.Size, t.undo, work); err == nil {
 			if err = t.overwrite(ctx, s, staged, facts.Blank, work); !unreadable(err) {
 				return err
 			}
@@ -111,7 +109,7 @@ func (t *Target) install(ctx context.Context, s *staging, staged point, work *wa
 	if err := errors.Join(s.rename(live.RealPath(t.opts.Path)), t.closeStaging()); err != nil {
 		return err
 	}
-	t.replica, err = adoptReplica(ctx, t.opts.live(), t.undo, s.table, placed, work)
+	t.replica, err = adoptReplica(ctx, t.keeper, t.undo, s.table, placed, work)
 	return err
 }
 
@@ -191,10 +189,10 @@ func (t *Target) changePageSize(ctx context.Context, s *staging, work *watchdog.
 		return r.db.Conn.RestoreFrom(s.file.Name(), work)
 	})
 	t.replica = nil
-	if err := errors.Join(err, r.db.Close()); err != nil {
+	if err := errors.Join(err, t.keeper.discard((*live.DB).Close)); err != nil {
 		return err
 	}
-	if t.replica, err = openReplica(ctx, t.opts.live(), t.undo, work); err != nil {
+	if t.replica, err = openReplica(ctx, t.keeper, 0, t.undo, work); err != nil {
 		return err
 	}
 	return t.replica.rollback()

@@ -51,8 +51,8 @@ func newFollower(db *live.DB, ledger *ledger, logger *slog.Logger, work *watchdo
 }
 
 // run follows the database until ctx ends or something fails.
-func (f *follower) run(ctx context.Context, requests <-chan request, started func()) error {
-	if err := f.rehash(ctx); err != nil {
+func (f *follower) run(ctx context.Context, left *handover, requests <-chan request, started func()) error {
+	if err := f.rehash(ctx, left); err != nil {
 		return err
 	}
 	started()
@@ -252,18 +252,18 @@ func (f *follower) mark(table *page.Table, gap bool) page.Mark {
 	return page.Mark{State: table.State(), Gap: gap, Schema: f.schema, Salts: f.read.Salts, Frame: f.read.Frame}
 }
 
-// close closes the database in the way that suits why the loop ended.
-func (f *follower) close(ctx context.Context, cause error) error {
+// close gives the database back, with the hashes if the loop was told to end.
+func (f *follower) close(ctx context.Context, cause error, k *keeper) error {
 	cause = errors.Join(cause, f.db.Disturbance())
-	stale := errors.Is(cause, live.ErrOverwritten) && f.logIsStale(context.WithoutCancel(ctx))
+	stale := errors.Is(cause, live.ErrOverwritten) && !errors.Is(cause, live.ErrReplaced) && f.logIsStale(context.WithoutCancel(ctx))
 	err := f.gate.Release()
-	switch {
-	case errors.Is(cause, live.ErrReplaced):
-		return errors.Join(err, f.db.Retire(f.logger))
-	case stale:
-		return errors.Join(err, f.db.DropLog(f.logger))
-	case errors.Is(cause, live.ErrOverwritten):
-		return errors.Join(err, f.db.Abandon())
+	if stale {
+		return errors.Join(err, k.discard(func(db *live.DB) error { return db.DropLog(f.logger) }))
 	}
-	return errors.Join(err, f.db.Close())
+	var left *handover
+	if ctx.Err() != nil && f.unbroken && !f.unshipped && !f.ledger.open {
+		// A copy may still be reading the table, under a lock that the next side knows nothing of.
+		left = &handover{at: f.ledger.head(), table: f.ledger.table.Clone(), head: f.read}
+	}
+	return errors.Join(err, k.giveBack(cause, left))
 }

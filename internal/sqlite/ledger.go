@@ -50,8 +50,9 @@ type snapshot struct {
 	table    *page.Table
 }
 
-// openLedger loads the saved hashes and brings them up to the journal's head.
-func openLedger(ctx context.Context, opts Options, journal stream.Writer, work *watchdog.Work) (*ledger, error) {
+// openLedger loads the saved hashes and brings them up to the journal's head,
+// unless the side before left those in memory.
+func openLedger(ctx context.Context, opts Options, journal stream.Writer, left *handover, work *watchdog.Work) (*ledger, error) {
 	l := &ledger{path: filepath.Join(opts.Dir, hashesFile), journal: journal, logger: opts.Logger, saves: make(chan snapshot)}
 	head := journal.Head()
 	if head.Mark != nil {
@@ -59,6 +60,10 @@ func openLedger(ctx context.Context, opts Options, journal stream.Writer, work *
 		if l.last, err = page.ParseMark(head.Mark); err != nil {
 			return nil, fmt.Errorf("%w: read the journal: %w", replication.ErrFatal, err)
 		}
+	}
+	if left != nil {
+		l.table = left.table
+		return l, nil
 	}
 	switch err := l.recoverTable(ctx, head.Position, work); {
 	case err == nil, errors.Is(err, fs.ErrNotExist) && head.Mark == nil:
@@ -144,7 +149,7 @@ func (l *ledger) offerSave(now time.Time) {
 		return
 	}
 	head := l.journal.Head().Position
-	if head.Offset-l.saved.Offset < max(saveBytes, 8*stream.Offset(l.table.Pages())) {
+	if !l.saved.IsZero() && head.Offset-l.saved.Offset < max(saveBytes, 8*stream.Offset(l.table.Pages())) {
 		return
 	}
 	l.savedAt = now
@@ -180,12 +185,13 @@ func (l *ledger) save(s snapshot) error {
 	return nil
 }
 
-// close saves the hashes, or discards the transaction that is half written.
-func (l *ledger) close() error {
+// close discards the transaction that is half written, or else may save the
+// hashes, which spares the next start a replay.
+func (l *ledger) close(save bool) error {
 	if l.open {
 		return l.journal.Abort()
 	}
-	if head := l.journal.Head().Position; l.table != nil && head != l.saved {
+	if head := l.journal.Head().Position; l.table != nil && head != l.saved && (save || l.saved.IsZero()) {
 		return l.save(snapshot{position: head, table: l.table})
 	}
 	return nil

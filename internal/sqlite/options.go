@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/replagent/replagent/internal/sqlite/live"
 	"github.com/replagent/replagent/internal/sqlite/sys"
 )
 
@@ -41,5 +40,3 @@ func (o Options) makeDir() error {
 	}
 	return errors.Join(removeUnfinished(filepath.Join(o.Dir, hashesFile)), removeUnfinished(o.recordPath()))
 }
-
-func (o Options) live() live.Options { return live.Options{Path: o.Path, Logger: o.Logger} }

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/replagent/replagent/internal/sqlite/live"
 	"github.com/replagent/replagent/internal/sqlite/page"
 	"github.com/replagent/replagent/internal/sqlite/wal"
 	"github.com/replagent/replagent/replication"
@@ -32,7 +31,7 @@ func (t *Target) Recover(ctx context.Context, history stream.History, work *watc
 		}
 	}
 
-	facts, err := live.Inspect(t.opts.Path)
+	facts, err := t.keeper.inspect(ctx)
 	ours := !t.record.Floor.Position.IsZero()
 	switch {
 	case errors.Is(err, fs.ErrNotExist), err == nil && (facts.Info.Size() == 0 || facts.Blank && !ours):
@@ -81,7 +80,7 @@ func (t *Target) unknownContents(detail string) replication.Holding {
 func (t *Target) locate(ctx context.Context, work *watchdog.Work) (holding replication.Holding, err error) {
 	floor := t.record.Floor
 	t.history.Keep(floor.Position)
-	if t.replica, err = openReplica(ctx, t.opts.live(), t.undo, work); err != nil {
+	if t.replica, err = openReplica(ctx, t.keeper, 0, t.undo, work); err != nil {
 		return holding, err
 	}
 	if err := t.replica.rollback(); err != nil {

@@ -20,13 +20,14 @@ func (f *follower) mend(ctx context.Context, cause error) error {
 	if err := f.ship(); err != nil {
 		return err
 	}
-	return f.rehash(ctx)
+	return f.rehash(ctx, nil)
 }
 
 // rehash finds what changed while nobody followed the WAL, and commits it as
 // one transaction. Checkpoints are held off meanwhile, so the file and the log
-// make one exact state; commits go on.
-func (f *follower) rehash(ctx context.Context) error {
+// make one exact state; commits go on. Hashes that were left at this very
+// commit need no rehash.
+func (f *follower) rehash(ctx context.Context, left *handover) error {
 	f.unbroken = false
 	if err := freeze(ctx, f.db, f.gate, f.work); err != nil {
 		return err
@@ -45,9 +46,13 @@ func (f *follower) rehash(ctx context.Context) error {
 		return err
 	}
 	f.read, f.pages, f.cookie = index.Head, image.Pages, image.Header.Cookie
-	if table := f.ledger.table; table != nil && table.Size() == image.Size {
+	switch table := f.ledger.table; {
+	case left != nil && left.head == index.Head:
+		f.see(table, image)
+	case table != nil && table.Size() == image.Size:
+		f.see(table, image)
 		err = f.emitDifference(ctx, image)
-	} else {
+	default:
 		err = f.hashAfresh(ctx, image)
 	}
 	if err != nil {
@@ -58,21 +63,25 @@ func (f *follower) rehash(ctx context.Context) error {
 	return err
 }
 
+// see shows copies a table, and where the pages of image are.
+func (f *follower) see(table *page.Table, image *live.Image) {
+	if f.view == nil || f.view.table != table {
+		f.view = &view{file: f.db.File, log: f.log, table: table}
+	}
+	f.view.setFrames(image.Frames)
+}
+
 func (f *follower) hashAfresh(ctx context.Context, image *live.Image) error {
 	table, err := image.Hash(ctx, f.work)
 	if err := f.undisturbed(ctx, err); err != nil {
 		return err
 	}
-	f.view = &view{file: f.db.File, log: f.log, table: table, frames: image.Frames}
+	f.see(table, image)
 	return f.ledger.adopt(table, f.mark(table, false))
 }
 
 func (f *follower) emitDifference(ctx context.Context, image *live.Image) error {
 	table, last := f.ledger.table, f.ledger.last
-	if f.view == nil {
-		f.view = &view{file: f.db.File, log: f.log, table: table}
-	}
-	f.view.setFrames(image.Frames)
 
 	// If every difference is a later frame of the log that was last read, the
 	// database has only gone forward.

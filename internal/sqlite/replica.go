@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 
 	"github.com/replagent/replagent/internal/sqlite/live"
 	"github.com/replagent/replagent/internal/sqlite/page"
 	"github.com/replagent/replagent/internal/sqlite/sys"
 	"github.com/replagent/replagent/internal/sqlite/undo"
+	"github.com/replagent/replagent/internal/sqlite/wal"
 	"github.com/replagent/replagent/watchdog"
 )
 
@@ -27,10 +27,11 @@ var errChanged = errors.New("was changed by another process")
 // replica is a standby's open database. Readers may have it open too, so it is
 // written only through SQLite. After an error it must be closed.
 type replica struct {
-	db    *live.DB
-	undo  *undo.Chain
-	table *page.Table
-	pins  pins
+	keeper *keeper
+	db     *live.DB
+	undo   *undo.Chain
+	table  *page.Table
+	pins   pins
 	// version is SQLite's data_version when table was last known to be right.
 	version int64
 
@@ -44,44 +45,73 @@ type replica struct {
 	unchecked int64
 }
 
-// openReplica opens and hashes a database, and leaves a transaction open.
-func openReplica(ctx context.Context, opts live.Options, chain *undo.Chain, work *watchdog.Work) (*replica, error) {
-	return connectReplica(ctx, opts, chain, work, func(r *replica) error { return r.begin(ctx, work) })
-}
-
-// adoptReplica opens a file that was just put in place, and whose hashes are
-// known, unless someone has written to it already.
-func adoptReplica(ctx context.Context, opts live.Options, chain *undo.Chain, table *page.Table, placed fs.FileInfo,
-	work *watchdog.Work,
-) (*replica, error) {
-	return connectReplica(ctx, opts, chain, work, func(r *replica) (err error) {
-		r.table = table
-		r.version, err = dataVersion(r.db.Conn)
-		index, indexErr := r.db.Index(ctx)
-		info, statErr := r.db.File.Stat()
-		if err := errors.Join(err, indexErr, statErr); err != nil {
-			return err
+// openReplica opens and hashes a database, with pages of the given size if it
+// is empty, and leaves a transaction open.
+func openReplica(ctx context.Context, k *keeper, size page.Size, chain *undo.Chain, work *watchdog.Work) (*replica, error) {
+	return connectReplica(ctx, k, size, chain, work, func(r *replica, left *handover) error {
+		if left != nil {
+			if err := r.trust(ctx, left.table, func(head wal.Head) bool { return head == left.head }); err != nil {
+				return err
+			}
 		}
-		if index.Change != 0 || index.Frame != 0 || !info.ModTime().Equal(placed.ModTime()) {
-			r.version-- // so that the next check rehashes
-		}
-		return nil
+		return r.begin(ctx, work)
 	})
 }
 
-func connectReplica(ctx context.Context, opts live.Options, chain *undo.Chain, work *watchdog.Work,
-	prepare func(*replica) error,
+// adoptReplica opens a file that was just put in place, and whose hashes are known.
+func adoptReplica(ctx context.Context, k *keeper, chain *undo.Chain, table *page.Table, placed fs.FileInfo,
+	work *watchdog.Work,
 ) (*replica, error) {
-	db, err := live.Open(ctx, opts, work)
+	return connectReplica(ctx, k, 0, chain, work, func(r *replica, _ *handover) error {
+		info, err := r.db.File.Stat()
+		if err != nil {
+			return err
+		}
+		err = r.trust(ctx, table, func(head wal.Head) bool {
+			return head.Change == 0 && head.Frame == 0 && info.ModTime().Equal(placed.ModTime())
+		})
+		if r.table == nil {
+			r.table, r.version = table, r.version-1 // so that the next check rehashes
+		}
+		return err
+	})
+}
+
+// trust takes hashes that are right if the WAL shows no commit since they were made.
+func (r *replica) trust(ctx context.Context, table *page.Table, unwritten func(wal.Head) bool) (err error) {
+	if r.version, err = dataVersion(r.db.Conn); err != nil {
+		return err
+	}
+	index, err := r.db.Index(ctx)
+	if err == nil && unwritten(index.Head) {
+		r.table = table
+	}
+	return err
+}
+
+// handover returns the hashes at a point, or nil if they may not be the file's.
+func (r *replica) handover(at point) *handover {
+	index, indexErr := wal.ReadIndex(r.db.SHM)
+	version, versionErr := dataVersion(r.db.Conn)
+	if indexErr != nil || versionErr != nil || r.writing || version != r.version || r.table.State() != at.State {
+		return nil
+	}
+	return &handover{at: at, table: r.table, head: index.Head}
+}
+
+func connectReplica(ctx context.Context, k *keeper, size page.Size, chain *undo.Chain, work *watchdog.Work,
+	prepare func(*replica, *handover) error,
+) (*replica, error) {
+	db, left, err := k.borrow(ctx, size, work)
 	if err != nil {
 		return nil, err
 	}
-	r := &replica{db: db, undo: chain}
+	r := &replica{keeper: k, db: db, undo: chain}
 	if err = configure(db.Conn); err == nil {
-		err = prepare(r)
+		err = prepare(r, left)
 	}
 	if err != nil {
-		return nil, errors.Join(err, r.close(err, opts.Logger))
+		return nil, errors.Join(err, r.close(err, nil))
 	}
 	return r, nil
 }
@@ -103,7 +133,8 @@ func lockWrites(ctx context.Context, db *live.DB, work *watchdog.Work) error {
 	})
 }
 
-// lockedImage returns the database as it stays while the write lock is held.
+// lockedImage returns the database as it stays while the write lock is held, or
+// the gate is frozen.
 func lockedImage(ctx context.Context, db *live.DB, work *watchdog.Work) (*live.Image, error) {
 	index, err := db.Index(ctx)
 	if err != nil {
@@ -192,17 +223,10 @@ func (r *replica) tidy(ctx context.Context) error {
 	return r.checkFile(ctx)
 }
 
-// close closes the database in the way that suits the error before it, if any.
-func (r *replica) close(cause error, logger *slog.Logger) error {
+// close gives the database back, after the given error or none.
+func (r *replica) close(cause error, left *handover) error {
 	if r.writing {
-		_ = r.rollback() // SQLite may have done so already, and closing does anyway
+		_ = r.rollback() // SQLite may have done so already
 	}
-	err := r.pins.close()
-	switch cause = errors.Join(cause, r.db.Disturbance()); {
-	case errors.Is(cause, live.ErrReplaced):
-		return errors.Join(err, r.db.Retire(logger))
-	case errors.Is(cause, live.ErrOverwritten), errors.Is(cause, page.ErrNotDatabase):
-		return errors.Join(err, r.db.Abandon())
-	}
-	return errors.Join(err, r.db.Close())
+	return errors.Join(r.pins.close(), r.keeper.giveBack(cause, left))
 }

@@ -14,7 +14,7 @@ import (
 
 // Restore rebuilds, as a new file, the replica as it was when an undo file
 // began. The replica is not changed, and its agent may be running, in another
-// process: it waits while the replica is read.
+// process.
 func Restore(ctx context.Context, opts Options, undoFile, to string) error {
 	opts, err := opts.withDefaults()
 	if err != nil {
@@ -33,7 +33,7 @@ func Restore(ctx context.Context, opts Options, undoFile, to string) error {
 	var work watchdog.Work
 	return writeNewFile(to, func(file *os.File) error {
 		// The undo files are read second, so they have every page that the clone has overwritten.
-		size, err := cloneDatabase(ctx, opts.live(), file, &work)
+		size, err := cloneDatabase(ctx, newKeeper(opts), file, &work)
 		if err != nil {
 			return err
 		}

@@ -18,7 +18,8 @@ import (
 
 // Source is the engine on a primary.
 type Source struct {
-	opts Options
+	opts   Options
+	keeper *keeper
 	// requests reaches the capture loop, and only while it follows the database.
 	requests chan request
 	// doubted is set when a comparison has found the hashes wrong, until the next copy.
@@ -52,46 +53,46 @@ type caughtUp struct {
 	hashes *page.Table
 }
 
-// OpenSource checks the database. Capture is what opens it.
-func OpenSource(_ context.Context, opts Options) (*Source, error) {
-	opts, err := opts.withDefaults()
+func openSource(ctx context.Context, k *keeper) (replication.Source, error) {
+	s := &Source{opts: k.opts, keeper: k, requests: make(chan request)}
+	facts, err := s.inspect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	facts, err := inspectPrimary(opts.Path)
-	if err != nil {
+	if err := live.CheckAccess(s.opts.Path, facts.Info); err != nil {
 		return nil, err
 	}
-	if err := live.CheckAccess(opts.Path, facts.Info); err != nil {
+	if err := s.opts.makeDir(); err != nil {
 		return nil, err
 	}
-	if err := opts.makeDir(); err != nil {
-		return nil, err
-	}
-	return &Source{opts: opts, requests: make(chan request)}, nil
+	return s, nil
 }
 
-func inspectPrimary(path string) (live.Facts, error) {
-	facts, err := live.Inspect(path)
+func (s *Source) inspect(ctx context.Context) (live.Facts, error) {
+	facts, err := s.keeper.inspect(ctx)
+	return facts, explainMissing(s.opts.Path, err)
+}
+
+func explainMissing(path string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
-		return facts, fmt.Errorf("the database %s does not exist, and a primary never creates one: "+
+		return fmt.Errorf("the database %s does not exist, and a primary never creates one: "+
 			"check the path, or let the application create it first", path)
 	}
-	return facts, err
+	return err
 }
 
-// Close does nothing, since the database is open only during Capture.
+// Close does nothing, since only Capture borrows the database.
 func (s *Source) Close() error { return nil }
 
 // Capture implements replication.Source.
 func (s *Source) Capture(ctx context.Context, journal stream.Writer, started func(), work *watchdog.Work) error {
 	for overwritten := false; ; {
-		if err := awaitStill(ctx, s.opts.Path, overwritten, work); err != nil {
+		if err := s.awaitStill(ctx, overwritten, work); err != nil {
 			return err
 		}
 		err := s.captureFile(ctx, journal, started, work)
 		overwritten = errors.Is(err, live.ErrOverwritten)
-		if ctx.Err() != nil || !overwritten && !errors.Is(err, live.ErrReplaced) {
+		if ctx.Err() != nil || !disturbed(err) {
 			return err
 		}
 		s.opts.Logger.Warn("the database file changed: following it as it is now", "cause", err)
@@ -101,22 +102,26 @@ func (s *Source) Capture(ctx context.Context, journal stream.Writer, started fun
 
 // captureFile follows the file that now has the database's name.
 func (s *Source) captureFile(ctx context.Context, journal stream.Writer, started func(), work *watchdog.Work) error {
-	ledger, err := openLedger(ctx, s.opts, journal, work)
+	db, left, err := s.keeper.borrow(ctx, 0, work)
 	if err != nil {
 		return err
 	}
-	db, err := live.Open(ctx, s.opts.live(), work)
+	if left != nil && left.at.Position != journal.Head().Position {
+		left = nil
+	}
+	ledger, err := openLedger(ctx, s.opts, journal, left, work)
 	if err != nil {
-		return err
+		return errors.Join(err, s.keeper.giveBack(err, nil))
 	}
 	f := newFollower(db, ledger, s.opts.Logger, work)
 
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return ledger.runSaver(groupCtx) })
 	group.Go(func() error { return f.alarm.run(groupCtx) })
-	group.Go(func() error { return f.run(groupCtx, s.requests, started) })
+	group.Go(func() error { return f.run(groupCtx, left, s.requests, started) })
 	err = group.Wait()
-	return errors.Join(err, f.close(ctx, err), ledger.close())
+	// Writes may be stopped for a switchover, which should not wait for the hashes to be saved.
+	return errors.Join(err, f.close(ctx, err, s.keeper), ledger.close(!s.keeper.fenced.Load()))
 }
 
 // Flush implements replication.Source.

@@ -96,5 +96,5 @@ func (s *staging) rename(database string) error {
 	if err := sys.RenameNew(s.file.Name(), database); err != nil {
 		return err
 	}
-	return sys.SyncDir(filepath.Dir(database))
+	return disk.SyncDir(filepath.Dir(database))
 }

@@ -18,11 +18,12 @@ const (
 	stillRounds = 20
 )
 
-// awaitStill returns once there is a database at path that is safe to open.
+// awaitStill returns once there is a database that is safe to open.
 // While a file is copied into place it is first empty and then cut short, and
 // switching the empty one to WAL mode would write into the copy.
-func awaitStill(ctx context.Context, path string, overwritten bool, work *watchdog.Work) error {
-	facts, err := inspectPrimary(path)
+func (s *Source) awaitStill(ctx context.Context, overwritten bool, work *watchdog.Work) error {
+	path := s.opts.Path
+	facts, err := s.inspect(ctx)
 	if !overwritten && (err != nil || facts.Info.Size() >= max(1, facts.Header.Size.Bytes(facts.Header.Pages))) {
 		return err
 	}
@@ -31,7 +32,7 @@ func awaitStill(ctx context.Context, path string, overwritten bool, work *watchd
 	for round := 0; ; round++ {
 		now, err := os.Stat(path)
 		if err != nil || before != nil && now.Size() == before.Size() && (now.ModTime().Equal(before.ModTime()) || round >= stillRounds) {
-			_, err := inspectPrimary(path)
+			_, err := s.inspect(ctx)
 			return err
 		}
 		before = now

@@ -13,7 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/zeebo/xxh3"
 
-	"github.com/replagent/replagent/internal/sqlite/sys"
+	"github.com/replagent/replagent/internal/disk"
 )
 
 const storeVersion = 1
@@ -92,7 +92,7 @@ func writeNewFile(path string, fill func(*os.File) error) error {
 	if err := file.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	return sys.SyncDir(filepath.Dir(path))
+	return disk.SyncDir(filepath.Dir(path))
 }
 
 // removeUnfinished deletes what a kill left of calls of writeNewFile for the

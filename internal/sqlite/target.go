@@ -18,8 +18,9 @@ import (
 
 // Target is the engine on a standby.
 type Target struct {
-	opts Options
-	undo *undo.Chain
+	opts   Options
+	keeper *keeper
+	undo   *undo.Chain
 	// aside is what SetAside returns.
 	aside atomic.Pointer[[]replication.SetAside]
 
@@ -45,16 +46,13 @@ type Target struct {
 
 var _ replication.Target = (*Target)(nil)
 
-// OpenTarget reads what the standby stored. It leaves the database alone.
-func OpenTarget(_ context.Context, opts Options) (*Target, error) {
-	opts, err := opts.withDefaults()
-	if err != nil {
+func openTarget(ctx context.Context, k *keeper) (replication.Target, error) {
+	opts := k.opts
+	facts, err := k.inspect(ctx)
+	if err := errors.Join(checkStandbyPath(opts.Path, facts, err), opts.makeDir()); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(checkStandbyPath(opts.Path), opts.makeDir()); err != nil {
-		return nil, err
-	}
-	t := &Target{opts: opts}
+	t := &Target{opts: opts, keeper: k}
 	if t.record, err = loadRecord(opts); err != nil {
 		return nil, err
 	}
@@ -65,13 +63,15 @@ func OpenTarget(_ context.Context, opts Options) (*Target, error) {
 	return t, nil
 }
 
-// Close records how far the replica has come, and closes it.
+// Close records how far the replica has come, and leaves its hashes to the next side.
 func (t *Target) Close() error {
 	var err error
-	if t.replica != nil {
+	if r := t.replica; r != nil {
 		err = t.raiseFloor()
+		err = errors.Join(err, r.close(nil, r.handover(t.at)))
+		t.replica = nil
 	}
-	return errors.Join(err, t.closeReplica(nil), t.closeStaging(), t.undo.Close())
+	return errors.Join(err, t.closeStaging(), t.undo.Close())
 }
 
 // SetAside implements replication.Target.
@@ -115,7 +115,7 @@ func (t *Target) closeReplica(cause error) error {
 		return nil
 	}
 	t.replica = nil
-	return r.close(cause, t.opts.Logger)
+	return r.close(cause, nil)
 }
 
 func (t *Target) closeStaging() error {

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/replagent/replagent/copy"
+	"github.com/replagent/replagent/internal/disk"
+	"github.com/replagent/replagent/internal/sqlite/gate"
 	"github.com/replagent/replagent/internal/sqlite/live"
 	"github.com/replagent/replagent/internal/sqlite/page"
 	"github.com/replagent/replagent/internal/sqlite/sys"
@@ -51,7 +53,7 @@ func (t *Target) Begin(ctx context.Context, plan copy.Plan, why copy.Reason, wor
 	if err := s.room(l.Start.Size.Bytes(l.Start.Pages - min(l.Start.Pages, s.table.Pages()))); err != nil {
 		return err
 	}
-	if err := sys.SyncDir(filepath.Dir(s.file.Name())); err != nil {
+	if err := disk.SyncDir(filepath.Dir(s.file.Name())); err != nil {
 		return err
 	}
 	return t.update(func(r *record) { r.Copy = next })
@@ -64,7 +66,7 @@ func (t *Target) seedStaging(ctx context.Context, l layout, work *watchdog.Work)
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	facts, err := live.Inspect(t.opts.Path)
+	facts, err := t.keeper.inspect(ctx)
 	if !unreadable(err) && facts.Header.Size != l.Start.Size {
 		return nil // it has nothing of use, and Finish deals with it
 	}
@@ -72,7 +74,7 @@ func (t *Target) seedStaging(ctx context.Context, l layout, work *watchdog.Work)
 	if err != nil {
 		return err
 	}
-	if _, err = cloneDatabase(ctx, t.opts.live(), file, work); unreadable(err) {
+	if _, err = cloneDatabase(ctx, t.keeper, file, work); unreadable(err) {
 		err = cloneDamaged(ctx, t.opts.Path, l.Start, file, work)
 	}
 	return errors.Join(err, file.Close())
@@ -93,21 +95,16 @@ func cloneDamaged(ctx context.Context, path string, want page.State, to *os.File
 	return live.FileImage(from, want.Size, min(want.Pages, want.Size.Count(info.Size()))).CopyTo(ctx, to, work)
 }
 
-// cloneDatabase copies a database that this process does not have open into an
-// empty file, and returns its page size.
-func cloneDatabase(ctx context.Context, opts live.Options, to *os.File, work *watchdog.Work) (size page.Size, err error) {
-	db, err := live.Open(ctx, opts, work)
+// cloneDatabase copies the database into an empty file, and returns its page
+// size. It holds off checkpoints, and neither waits for a writer nor stops one.
+func cloneDatabase(ctx context.Context, k *keeper, to *os.File, work *watchdog.Work) (size page.Size, err error) {
+	db, _, err := k.borrow(ctx, 0, work)
 	if err != nil {
 		return 0, err
 	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, db.Abandon())
-		} else {
-			err = db.Close()
-		}
-	}()
-	if err := lockWrites(ctx, db, work); err != nil {
+	g := gate.New(db.SHM)
+	defer func() { err = errors.Join(err, g.Release(), k.giveBack(err, nil)) }()
+	if err := freeze(ctx, db, g, work); err != nil {
 		return 0, err
 	}
 	image, err := lockedImage(ctx, db, work)

@@ -10,7 +10,6 @@ import (
 
 // The lock bytes of a -shm file.
 const (
-	writerByte     = 120
 	checkpointByte = 121
 	slotZeroByte   = 123
 
@@ -82,9 +81,10 @@ func (g *Gate) Park(read wal.Head) (bool, error) {
 // Release lets go of everything. What the log held may be lost from then on.
 func (g *Gate) Release() error { return errors.Join(g.dropGuard(), g.dropZero()) }
 
-// Writing reports whether a write transaction is open.
+// Writing reports whether a write transaction is open. A fence that is held
+// through the gate's own descriptor is not one.
 func (g *Gate) Writing() (bool, error) {
-	return sys.Locked(g.shm, sys.Range{Start: writerByte, Length: 1})
+	return sys.Locked(g.shm, sys.Range{Start: wal.WriterByte, Length: 1})
 }
 
 // settledAt reports whether the log ends at head and is all checkpointed.

@@ -45,6 +45,19 @@ func Inspect(path string) (Facts, error) {
 		return Facts{}, err
 	}
 	defer file.Close()
+	return inspect(path, file, info)
+}
+
+// Inspect is the function of that name, for a database that is open.
+func (db *DB) Inspect() (Facts, error) {
+	info, err := db.File.Stat()
+	if err != nil {
+		return Facts{}, err
+	}
+	return inspect(db.path, db.File, info)
+}
+
+func inspect(path string, file *os.File, info fs.FileInfo) (Facts, error) {
 	start := make([]byte, 512)
 	n, err := file.ReadAt(start, 0)
 	if err != nil && !errors.Is(err, io.EOF) {

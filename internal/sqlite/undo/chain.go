@@ -15,7 +15,6 @@ import (
 
 	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/internal/sqlite/page"
-	"github.com/replagent/replagent/internal/sqlite/sys"
 )
 
 const (
@@ -128,7 +127,7 @@ func (c *Chain) Begin(state page.State, reason string, now time.Time) error {
 		return err
 	}
 	file, err := describe(path)
-	if err := errors.Join(err, sys.SyncDir(c.dir), c.Close()); err != nil {
+	if err := errors.Join(err, disk.SyncDir(c.dir), c.Close()); err != nil {
 		return err
 	}
 	c.files, c.owed = append(c.files, file), true

@@ -17,6 +17,8 @@ const (
 	IndexSize = 136
 	// ReadSlots is the number of read locks, each with a mark.
 	ReadSlots = 5
+	// WriterByte of the -shm file is locked during a write transaction.
+	WriterByte = 120
 
 	formatVersion = 3007000
 	headSize      = 48
