@@ -121,9 +121,7 @@ func TestNewCopyReplacesEveryKindOfObject(t *testing.T) {
 	b.begin()
 	require.True(t, b.send(never))
 
-	b.requireSame()
-	options := []string{"--no-publications", "--exclude-schema=replagent"}
-	require.Equal(t, b.from.SchemaDump(t, options...), b.to.SchemaDump(t, options...))
+	b.requireSameSchema()
 	require.Empty(t, b.target.SetAside(), "a replica that is only behind has nothing to lose")
 
 	b.to.Script(t, tamper+"CREATE TABLE report AS SELECT 1 a;")

@@ -75,6 +75,11 @@ func (c *checker) ownNames() {
 	holding, err := standby.Inspect(c.ctx, c.conn)
 	if errors.Is(err, standby.ErrForeignSchema) || holding.Contents == replication.Foreign {
 		c.problem("database", standby.ErrForeignSchema.Error(), "")
+		return
+	}
+	var holder string
+	if holder, c.err = server.Holder(c.ctx, c.conn); holder != "" {
+		c.problem("database", fmt.Sprintf("%v as a standby: %q", server.ErrClaimed, holder), "use another database")
 	} else {
 		c.problem("database", "it is a standby's", "give --follow, or run `replagent detach` to make it an ordinary database")
 	}

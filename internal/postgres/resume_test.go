@@ -152,3 +152,26 @@ func TestRowsFarLargerThanExpectedAreCopiedAndMendedInSmallerSlices(t *testing.T
 	require.Equal(t, []int{40, 40}, []int{b.sent[transfer.RangeStage] / 500_000, b.sent[transfer.MendStage] / 500_000})
 	b.requireSame()
 }
+
+func TestFinishGoesOnFromWhereItFailed(t *testing.T) {
+	from := newDatabase(t)
+	from.Exec(t, `CREATE TABLE t (k int PRIMARY KEY, v text, u int, UNIQUE NULLS NOT DISTINCT (k, u) INCLUDE (v) WITH (fillfactor = 70));
+		CREATE TABLE child (k int REFERENCES t); CREATE INDEX ON t (u);
+		INSERT INTO t SELECT g, repeat('v', 1000) FROM generate_series(1, 9000) g; INSERT INTO child VALUES (1)`)
+	b := newRig(t, from, newDatabase(t))
+	require.False(t, b.send(cutAfter(transfer.RangeStage, 1)))
+	// This row fails the foreign key, which comes after the indexes and the replay.
+	b.to.Script(t, tamper+"INSERT INTO child VALUES (-1);")
+	from.Exec(t, "INSERT INTO child VALUES (2)")
+	_, err := b.try(never)
+	require.ErrorContains(t, err, "child_k_fkey")
+	const indexes = "SELECT indexrelid FROM pg_index WHERE indrelid = 't'::regclass ORDER BY 1"
+	built := b.to.Query(t, indexes)
+
+	b.to.Script(t, tamper+"DELETE FROM child WHERE k = -1;")
+	from.Exec(t, "INSERT INTO child VALUES (3)")
+	require.True(t, b.send(never))
+
+	require.Equal(t, built, b.to.Query(t, indexes))
+	b.requireSameSchema()
+}

@@ -94,6 +94,12 @@ func (b *rig) begin() copy.Cursor {
 // send goes on with the copy, and calls after once each chunk is committed. If
 // that returns true it stops there, and otherwise it finishes the replica.
 func (b *rig) send(after func(stage int) (cut bool)) (finished bool) {
+	finished, err := b.try(after)
+	require.NoError(b.t, err)
+	return finished
+}
+
+func (b *rig) try(after func(stage int) (cut bool)) (finished bool, err error) {
 	var (
 		ctx, cursor = b.t.Context(), b.cursor()
 		mu          sync.Mutex
@@ -119,12 +125,12 @@ func (b *rig) send(after func(stage int) (cut bool)) (finished bool) {
 		return nil
 	}, &b.work)
 	if errors.Is(err, errCut) {
-		return false
+		return false, nil
+	} else if err != nil {
+		return false, err
 	}
-	require.NoError(b.t, err)
 	_, err = b.target.Finish(ctx, b.journal, end, &b.work)
-	require.NoError(b.t, err)
-	return true
+	return true, err
 }
 
 func cutAfter(stage, chunks int) func(int) bool {
@@ -155,6 +161,13 @@ func (b *rig) requireSame() {
 	b.t.Helper()
 	require.NoError(b.t, b.catchUp())
 	pgtest.RequireSameRows(b.t, b.from.Database, b.to.Database)
+}
+
+func (b *rig) requireSameSchema() {
+	b.t.Helper()
+	b.requireSame()
+	options := []string{"--no-publications", "--exclude-schema=replagent"}
+	require.Equal(b.t, b.from.SchemaDump(b.t, options...), b.to.SchemaDump(b.t, options...))
 }
 
 func until(t *testing.T, condition func() bool) {

@@ -95,7 +95,5 @@ func TestRightsLentToAnOwnerAreTakenBack(t *testing.T) {
 
 	require.True(t, b.send(never))
 
-	b.requireSame()
-	options := []string{"--no-publications", "--exclude-schema=replagent"}
-	require.Equal(t, from.SchemaDump(t, options...), b.to.SchemaDump(t, options...))
+	b.requireSameSchema()
 }

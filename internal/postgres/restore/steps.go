@@ -20,7 +20,9 @@ import (
 const StepTable = server.Name + ".step"
 
 const (
-	minBuilders, maxBuilders = 2, 8
+	minBuilders, maxBuilders = 4, 8
+	// largeTable is the size from which a table's keys are built beside its other indexes.
+	largeTable = 8 << 20
 	// buildMemory is the least maintenance_work_mem of each builder, in kB.
 	buildMemory = 256 << 10
 )
@@ -75,17 +77,22 @@ func (r *Restorer) runSteps(ctx context.Context, steps []step, atOnce int) error
 	}); err != nil {
 		return err
 	}
+	steps = slices.DeleteFunc(steps, func(s step) bool {
+		_, found := slices.BinarySearch(done, s.id)
+		return found
+	})
+	// A parallel build costs more in all, so it is only for cores that would be idle.
+	workers := max(0, runtime.NumCPU()/max(1, min(len(steps), atOnce))-1)
+	settings := fmt.Sprintf(`SELECT
+		set_config('maintenance_work_mem', greatest(pg_size_bytes(current_setting('maintenance_work_mem')) / 1024, %d)::text, true),
+		set_config('max_parallel_maintenance_workers', least(current_setting('max_parallel_maintenance_workers')::int, %d)::text, true)`,
+		buildMemory, workers)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)
 	for _, s := range steps {
-		if _, found := slices.BinarySearch(done, s.id); found {
-			continue
-		}
 		group.Go(func() error {
 			return r.DB.Do(ctx, s.task, r.Work, func(conn *pgx.Conn) error {
-				if err := server.Exec(ctx, conn, "BEGIN", "INSERT INTO "+StepTable+" VALUES ("+server.Literal(s.id)+")", fmt.Sprintf(
-					`SELECT set_config('maintenance_work_mem', greatest(pg_size_bytes(current_setting('maintenance_work_mem')) / 1024, %d)::text, true)`,
-					buildMemory)); err != nil {
+				if err := server.Exec(ctx, conn, "BEGIN", "INSERT INTO "+StepTable+" VALUES ("+server.Literal(s.id)+")", settings); err != nil {
 					return err
 				}
 				if err := s.run(ctx, conn); err != nil {
@@ -127,9 +134,20 @@ func (r *Restorer) waves() map[int]int {
 
 // Indexes builds keys and indexes, in parallel. Each table must be consistent in itself.
 func (r *Restorer) Indexes(ctx context.Context) error {
+	large, err := r.largeTables(ctx)
+	if err != nil {
+		return err
+	}
 	wave, steps := r.waves(), map[int][]step{}
 	for _, o := range r.Schema.Objects {
-		if n, ok := wave[o.ID]; ok {
+		switch n, ok := wave[o.ID]; {
+		case ok && o.Halves != nil && slices.Contains(large, o.Halves.Table):
+			index, constraint := *o, *o
+			index.Define, constraint.Define = o.Halves.Index, o.Halves.Constraint
+			first := r.objectStep(&index)
+			first.id += " index"
+			steps[n+1], steps[n+2] = append(steps[n+1], first), append(steps[n+2], r.objectStep(&constraint))
+		case ok:
 			steps[n] = append(steps[n], r.objectStep(o))
 		}
 	}
@@ -139,6 +157,21 @@ func (r *Restorer) Indexes(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// largeTables gives the same answer after an interruption, since it goes by a
+// note that the first call leaves among the steps.
+func (r *Restorer) largeTables(ctx context.Context) (large []string, err error) {
+	err = r.DB.Do(ctx, "measure the tables", r.Work, func(conn *pgx.Conn) error {
+		if _, err := conn.Exec(ctx, `INSERT INTO `+StepTable+` SELECT 'large ' || c.oid::regclass FROM pg_class c
+			WHERE NOT EXISTS (TABLE `+StepTable+`) AND CASE WHEN c.relkind = 'r' AND c.relpersistence = 'p' THEN pg_relation_size(c.oid) > $1 END`,
+			largeTable); err != nil {
+			return err
+		}
+		large, err = server.Column[string](ctx, conn, `SELECT substr(id, 7) FROM `+StepTable+` WHERE id LIKE 'large %'`)
+		return err
+	})
+	return large, err
 }
 
 // Complete analyzes the tables and makes all that is left, such as foreign keys

@@ -36,6 +36,15 @@ type Object struct {
 	AsOwner bool
 	// Rights are what the owner needs for that, besides rights on schemas.
 	Rights []Right
+	// Halves is set for a key that can also be made in two steps.
+	Halves *Halves
+}
+
+// Halves make a key as an index, beside the table's others, and then as a constraint.
+type Halves struct {
+	OID uint32
+	// Table is quoted and qualified.
+	Table, Index, Constraint string
 }
 
 // Right is a privilege on a table, function or foreign server.

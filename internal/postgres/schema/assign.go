@@ -2,7 +2,9 @@ package schema
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -31,6 +33,27 @@ const rightsQuery = `
 	  LATERAL (SELECT k.confrelid UNION SELECT relid FROM pg_partition_tree(k.confrelid)) referenced (r) WHERE k.contype = 'f'
 	UNION ALL SELECT tableoid, oid, 'EXECUTE', 'function', tgfoid::regprocedure::text FROM pg_trigger WHERE NOT tgisinternal
 	UNION ALL SELECT 'pg_class'::regclass, ftrelid, 'USAGE', 'server', srvname::text FROM pg_foreign_table JOIN pg_foreign_server s ON s.oid = ftserver`
+
+const halvesQuery = `
+	SELECT k.oid, k.conrelid::regclass::text, pg_get_indexdef(k.conindid), format('ALTER TABLE ONLY %s ADD CONSTRAINT %I %s USING INDEX %2$I',
+	  k.conrelid::regclass, k.conname, CASE k.contype WHEN 'p' THEN 'PRIMARY KEY' ELSE 'UNIQUE' END)
+	FROM pg_constraint k JOIN pg_class i ON i.oid = k.conindid
+	WHERE k.oid = ANY ($1) AND k.contype IN ('p', 'u') AND NOT k.condeferrable AND k.conparentid = 0 AND i.relkind = 'i' AND i.relam = 403`
+
+// halve finds the keys that pg_dump makes by one statement and nothing more.
+func (s *Schema) halve(ctx context.Context, conn *pgx.Conn) error {
+	plain := map[uint32]*Object{}
+	for _, o := range s.Objects {
+		if o.Kind == "CONSTRAINT" && strings.Count(o.Define, ";") == 1 {
+			plain[o.OID] = o
+		}
+	}
+	all, err := server.Rows[Halves](ctx, conn, halvesQuery, slices.Collect(maps.Keys(plain)))
+	for _, halves := range all {
+		plain[halves.OID].Halves = &halves
+	}
+	return err
+}
 
 type rightRow struct {
 	Catalog, OID            uint32
@@ -71,5 +94,5 @@ func (s *Schema) assign(ctx context.Context, conn *pgx.Conn) error {
 			o.AsOwner = slices.Contains(routines, o.OID)
 		}
 	}
-	return nil
+	return s.halve(ctx, conn)
 }

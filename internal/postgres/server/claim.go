@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -55,6 +56,12 @@ func (db *DB) Claim(ctx context.Context) error {
 	}
 	db.control = conn
 	return nil
+}
+
+// Holder names the agent that holds the database, or returns "".
+func Holder(ctx context.Context, conn *pgx.Conn) (string, error) {
+	names, err := Column[string](ctx, conn, `SELECT application_name`+holders, lockSpace, agentLock)
+	return strings.Join(names, ""), err
 }
 
 // Ping fails if the session that holds the lock has been lost.
