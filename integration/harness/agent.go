@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Options describes one agent. Only DB is required.
+// Options describes one agent.
 type Options struct {
-	// DB is a SQLite path or a PostgreSQL URL.
+	// DB is a SQLite path or a PostgreSQL URL, and empty for a witness.
 	DB string
 	// Name defaults to "primary" or "standby".
 	Name string
@@ -58,11 +58,24 @@ func NewPrimary(t T, opts Options) *Agent {
 func NewStandby(t T, primary *Agent, opts Options) *Agent {
 	t.Helper()
 	a := newAgent(t, opts, "standby")
-	a.TokenFile = filepath.Join(filepath.Dir(a.ConfigFile), "token")
-	require.NoError(t, os.WriteFile(a.TokenFile, []byte(primary.Token()+"\n"), 0o600))
-	a.base["token_file"] = strconv.Quote(a.TokenFile)
+	a.giveToken(primary.Token())
 	a.base["follow"] = "wss://" + primary.Addr
 	return a
+}
+
+// NewMember prepares a node that listens and has been given a token. Its
+// settings say whom it follows, if anyone.
+func NewMember(t T, token string, opts Options) *Agent {
+	t.Helper()
+	a := NewPrimary(t, opts)
+	a.giveToken(token)
+	return a
+}
+
+func (a *Agent) giveToken(token string) {
+	a.TokenFile = filepath.Join(filepath.Dir(a.ConfigFile), "token")
+	require.NoError(a.t, os.WriteFile(a.TokenFile, []byte(token+"\n"), 0o600))
+	a.base["token_file"] = strconv.Quote(a.TokenFile)
 }
 
 // StartPrimary starts a primary and waits until it is ready.
@@ -142,7 +155,10 @@ func (a *Agent) Token() string {
 }
 
 func (a *Agent) writeSettings() {
-	settings := a.base.With(Settings{"name": strconv.Quote(a.Options.Name), "db": strconv.Quote(a.Options.DB)})
+	settings := a.base.With(Settings{"name": strconv.Quote(a.Options.Name)})
+	if a.Options.DB != "" {
+		settings["db"] = strconv.Quote(a.Options.DB)
+	}
 	if a.Options.Via != "" {
 		settings["follow"] = "wss://" + a.Options.Via
 	}

@@ -59,7 +59,7 @@ func (l *link) relay(ctx context.Context, client net.Conn, target string) {
 	pump := func(from, to net.Conn, d *direction) {
 		packets := make(chan packet, inFlight)
 		pumps.Go(func() { l.take(ctx, from, packets, d) })
-		pumps.Go(func() { l.deliver(ctx, packets, to) })
+		pumps.Go(func() { l.deliver(ctx, packets, to, d) })
 	}
 	pump(server, client, &l.proxy.down)
 	pump(client, server, &l.proxy.up)
@@ -98,7 +98,7 @@ func (l *link) take(ctx context.Context, from net.Conn, packets chan<- packet, d
 	}
 }
 
-func (l *link) deliver(ctx context.Context, packets <-chan packet, to net.Conn) {
+func (l *link) deliver(ctx context.Context, packets <-chan packet, to net.Conn, d *direction) {
 	for p := range packets {
 		if wait := time.Until(p.due); wait > 0 {
 			select {
@@ -106,6 +106,7 @@ func (l *link) deliver(ctx context.Context, packets <-chan packet, to net.Conn) 
 			case <-ctx.Done():
 			}
 		}
+		d.gate.pass(ctx)
 		if l.swallowed.Load() {
 			continue
 		}
@@ -114,6 +115,7 @@ func (l *link) deliver(ctx context.Context, packets <-chan packet, to net.Conn) 
 			return
 		}
 	}
+	d.gate.pass(ctx)
 	if tcp, ok := to.(*net.TCPConn); ok && !l.swallowed.Load() {
 		_ = tcp.CloseWrite()
 	}

@@ -55,6 +55,7 @@ type schedule struct {
 type direction struct {
 	bytes     atomic.Int64
 	bandwidth *rate.Limiter
+	gate      gate
 }
 
 // Start runs a proxy to a host and port until the test ends.
@@ -121,6 +122,13 @@ func (p *Proxy) Throttle(bytesPerSecond int) {
 // Delay adds half of roundTrip to each direction of new connections.
 func (p *Proxy) Delay(roundTrip time.Duration) { p.delay.Store(int64(roundTrip / 2)) }
 
+// HoldDownstream keeps back all that the target sends, its close included, or
+// lets it go on. To TCP, that is what a loss of packets looks like.
+func (p *Proxy) HoldDownstream(held bool) { p.down.gate.set(held) }
+
+// HoldUpstream is HoldDownstream for what is sent to the target.
+func (p *Proxy) HoldUpstream(held bool) { p.up.gate.set(held) }
+
 // Cut resets every open connection.
 func (p *Proxy) Cut() {
 	p.mu.Lock()
@@ -171,12 +179,12 @@ func (p *Proxy) accept(ctx context.Context) {
 		if err != nil {
 			return
 		}
-		p.accepted.Add(1)
 		p.workers.Go(func() { p.serve(ctx, client) })
 	}
 }
 
 func (p *Proxy) serve(ctx context.Context, client net.Conn) {
+	p.accepted.Add(1)
 	ctx, reset := context.WithCancel(ctx)
 	defer reset()
 	l := &link{proxy: p, reset: reset, delay: time.Duration(p.delay.Load())}
