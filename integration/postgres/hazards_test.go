@@ -95,7 +95,7 @@ func TestWhatLiesOutsideTheDatabaseIsMadeOrDoneWithout(t *testing.T) {
 	p.source.Exec(t, "INSERT INTO t VALUES (2)")
 
 	p.requireSameRows()
-	require.Equal(t, postgres.ApplicationSchema(t, p.source, "--no-tablespaces"), postgres.ApplicationSchema(t, p.target))
+	require.Equal(t, postgres.ApplicationSchema(t, p.source, "--no-tablespaces"), postgres.ApplicationSchema(t, p.target, "--no-tablespaces"))
 	require.Equal(t, "f", p.target.Query(t, "SELECT rolcanlogin FROM pg_roles WHERE rolname = 'reader'"))
 }
 
