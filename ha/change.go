@@ -84,7 +84,7 @@ func (r *Record) vote(by NodeID, v Vote) bool {
 	r.Members[i].Vote = v
 	successor := r.Member(v.Successor)
 	if by == r.Primary && successor.ID != "" && !successor.Witness && (successor.Voter || !r.Armed()) {
-		r.beginEpoch(successor.ID, Fork{Position: v.Position, Holder: by})
+		r.beginEpoch(successor.ID, Fork{Position: v.Position, Holder: by, Planned: true})
 	} else if r.Armed() {
 		r.elect()
 	}

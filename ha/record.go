@@ -52,6 +52,8 @@ type Fork struct {
 	// Position has every commit that was acknowledged before, and Holder had it.
 	Position stream.Position `json:"position"`
 	Holder   NodeID          `json:"holder"`
+	// Planned is set if the old primary handed over.
+	Planned bool `json:"planned,omitempty"`
 }
 
 // Record is all that a cluster agrees on. Rows never enter it.

@@ -115,6 +115,11 @@ func (s *standby) promote(ctx context.Context, force bool) (Promotion, error) {
 // takeHandover catches up, so that writes stop for as little as can be, and
 // then asks the primary for its role.
 func (s *standby) takeHandover(ctx context.Context) error {
+	if successor, ok := s.switcher.(Successor); ok {
+		if err := successor.CanLead(ctx); err != nil {
+			return fmt.Errorf("this standby could not take over, so the primary still takes writes: %w", err)
+		}
+	}
 	control, err := s.caughtUp(ctx)
 	if err != nil {
 		return err

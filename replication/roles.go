@@ -109,7 +109,11 @@ func (n *Node) completePromotion(ctx context.Context) error {
 	if standing.side != sidePromoting {
 		return nil
 	}
-	if err := n.switcher.Promote(ctx, standing.record.Cluster, n.journal, &n.switching); err != nil {
+	promote := n.switcher.Promote
+	if s, ok := n.switcher.(Successor); ok && standing.record.Fork.Planned && standing.record.Primary == n.self.ID {
+		promote = s.Succeed
+	}
+	if err := promote(ctx, standing.record.Cluster, n.journal, &n.switching); err != nil {
 		return fmt.Errorf("promote the database: %w", err)
 	}
 	return n.cluster.setSide(sidePrimary)

@@ -42,6 +42,17 @@ type Switcher interface {
 	Demote(ctx context.Context, history stream.History, work *watchdog.Work) error
 }
 
+// Successor is a Switcher that makes use of a handover being planned.
+type Successor interface {
+	Switcher
+	// CanLead fails if this replica could not be promoted without delay. It is
+	// asked before the primary stops taking writes.
+	CanLead(ctx context.Context) error
+	// Succeed is called in place of Promote after a handover, when history has
+	// all that the old primary's database had, down to its generated keys.
+	Succeed(ctx context.Context, cluster stream.ClusterID, history stream.History, work *watchdog.Work) error
+}
+
 // Quorum tells an engine what a majority of the voters hold durably.
 type Quorum interface {
 	// Held returns the offset up to which they hold this primary's journal. It

@@ -45,6 +45,22 @@ type checker struct {
 // Check says whether an agent can take a role in a database, and how to mend
 // what stands in the way. It changes nothing, and may be used while one runs.
 func Check(ctx context.Context, opts Options, role ha.Role) []check.Finding {
+	return inspect(ctx, opts, func(c *checker) {
+		if role == ha.RolePrimary {
+			c.primary()
+		} else {
+			c.standby()
+		}
+		if opts.AutoFailover && role != ha.RolePrimary {
+			c.successor()
+		}
+		if opts.AutoFailover {
+			c.majorityCommit()
+		}
+	})
+}
+
+func inspect(ctx context.Context, opts Options, checks func(*checker)) []check.Finding {
 	c := &checker{ctx: ctx, opts: opts}
 	var err error
 	if c.db, err = server.Open(opts.URL, nil); err != nil {
@@ -56,11 +72,7 @@ func Check(ctx context.Context, opts Options, role ha.Role) []check.Finding {
 		return c.findings
 	}
 	defer server.Close(c.conn)
-	if role == ha.RolePrimary {
-		c.primary()
-	} else {
-		c.standby()
-	}
+	checks(c)
 	if err, c.err = c.err, nil; err != nil {
 		c.problem("database", "the checks could not be finished: "+err.Error(), "")
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/server"
 	"github.com/replagent/replagent/internal/postgres/standby"
-	"github.com/replagent/replagent/replication"
 )
 
 func (c *checker) primary() {
@@ -38,7 +37,7 @@ func (c *checker) wal() {
 	)
 	c.scan(`SELECT current_setting('wal_level'), current_setting('max_slot_wal_keep_size'), current_setting('synchronous_standby_names'),
 		s.slot_name IS NOT NULL, coalesce(s.active, false), coalesce(s.wal_status = 'lost', false)
-		FROM (SELECT) one LEFT JOIN pg_replication_slots s ON s.slot_name = `+capture.SlotName, &level, &limit, &synchronous, &exists, &active, &lost)
+		FROM (SELECT) one LEFT JOIN pg_replication_slots s ON s.slot_name = `+server.SlotName, &level, &limit, &synchronous, &exists, &active, &lost)
 	if level == "logical" {
 		c.ok("wal_level", level)
 	} else {
@@ -69,12 +68,10 @@ func (c *checker) ownNames() {
 	if err := capture.CheckPublication(c.ctx, c.conn); err != nil {
 		c.problem("publication", err.Error(), "")
 	}
-	if len(c.names(`SELECT nspname FROM pg_namespace WHERE nspname = $1`, server.Name)) == 0 {
+	if joined, err := standby.Joined(c.ctx, c.conn); errors.Is(err, standby.ErrForeignSchema) {
+		c.problem("database", err.Error(), "")
 		return
-	}
-	holding, err := standby.Inspect(c.ctx, c.conn)
-	if errors.Is(err, standby.ErrForeignSchema) || holding.Contents == replication.Foreign {
-		c.problem("database", standby.ErrForeignSchema.Error(), "")
+	} else if !joined && err == nil {
 		return
 	}
 	var holder string

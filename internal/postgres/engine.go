@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/replagent/replagent/internal/postgres/capture"
 	"github.com/replagent/replagent/internal/postgres/export"
+	"github.com/replagent/replagent/internal/postgres/majority"
 	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/server"
 	"github.com/replagent/replagent/internal/postgres/standby"
@@ -31,7 +33,20 @@ type Options struct {
 	SkipLargeObjects bool
 	// Overwrite lets a standby replace data that is not its own, or that it could not keep up to date.
 	Overwrite bool
-	Logger    *slog.Logger
+	// AutoFailover has Check look at all that automatic failover needs.
+	AutoFailover bool
+	Logger       *slog.Logger
+
+	// An Engine shares these between its sides: the rule for confirming commits,
+	// and the name by which it knows its own sessions.
+	gate    *majority.Gate
+	session string
+}
+
+func (o Options) open(settings server.Settings) (*server.DB, error) {
+	named := server.Settings{"application_name": o.session}
+	maps.Copy(named, settings)
+	return server.Open(o.URL, named)
 }
 
 func (o Options) filter() schema.Filter { return schema.Filter{Include: o.Include, Exclude: o.Exclude} }
@@ -44,7 +59,9 @@ func (o Options) logger() *slog.Logger {
 }
 
 func (o Options) capture() capture.Options {
-	return capture.Options{Dir: o.Dir, Cluster: o.Cluster, Filter: o.filter(), SkipLargeObjects: o.SkipLargeObjects, Logger: o.logger()}
+	return capture.Options{
+		Dir: o.Dir, Cluster: o.Cluster, Filter: o.filter(), SkipLargeObjects: o.SkipLargeObjects, Gate: o.gate, Logger: o.logger(),
+	}
 }
 
 // claim takes the database's lock. If the server is down, the first use takes it.
@@ -52,7 +69,7 @@ func claim(ctx context.Context, opts Options, settings server.Settings) (*server
 	if err := errors.Join(opts.filter().Validate(), os.MkdirAll(opts.Dir, 0o700)); err != nil {
 		return nil, err
 	}
-	db, err := server.Open(opts.URL, settings)
+	db, err := opts.open(settings)
 	if err != nil {
 		return nil, err
 	}
@@ -147,6 +164,9 @@ func Detach(ctx context.Context, opts Options) error {
 		return err
 	}
 	return db.Use(ctx, func(conn *pgx.Conn) error {
+		if err := majority.Release(ctx, conn, opts.Dir, new(majority.Gate)); err != nil {
+			return err
+		}
 		if err := capture.Detach(ctx, conn, opts.capture()); err != nil {
 			return err
 		}

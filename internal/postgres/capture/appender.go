@@ -24,6 +24,9 @@ const (
 	writeBuffer   = 64 << 10
 	// idlePeriod is how often the slot is moved over WAL that holds nothing for us.
 	idlePeriod = time.Second
+	// Where commits wait, such WAL may hold one. It is confirmed after idleGrace,
+	// unless a commit for the journal comes first and spares the write to disk.
+	idleGrace = time.Millisecond
 )
 
 // note is what a survey found, to be written between two transactions.
@@ -51,10 +54,13 @@ type appender struct {
 	reached, confirmed atomic.Uint64
 	progress           wake.Signal
 	moved              chan struct{}
+	// asked is set while the server waits to hear from us.
+	asked atomic.Bool
 
 	out       *bufio.Writer
 	mark      mark
 	saved     time.Time
+	idleDue   <-chan time.Time
 	rewound   bool // the slot is sending what the journal already has
 	begun     bool // the Begin of the transaction under way is written
 	xid       uint32
@@ -87,6 +93,8 @@ func (a *appender) run(ctx context.Context, work *watchdog.Work) error {
 		select {
 		case n := <-notes:
 			err = a.writeNote(n)
+		case <-a.idleDue:
+			err = a.confirmIdle()
 		case first := <-a.batches:
 			gathered := []batch{first}
 			for range len(a.batches) {
@@ -279,6 +287,9 @@ func (a *appender) commit() error {
 	clear(a.described)
 	if !a.rewound {
 		a.advance(a.mark.LSN, a.mark.LSN)
+	}
+	if a.reached.Load() <= a.confirmed.Load() {
+		a.idleDue = nil
 	}
 	return nil
 }

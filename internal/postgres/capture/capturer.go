@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/replagent/replagent/internal/postgres/majority"
 	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/server"
 	"github.com/replagent/replagent/internal/wake"
@@ -26,6 +27,8 @@ const (
 	// surveyRest is how many times its own duration the survey rests, so that a
 	// huge catalog is not read without pause.
 	surveyRest = 10
+	// A commit that waits for a majority may hold up a new slot or a copy for this long.
+	slotPatience, copyPatience = 50 * time.Millisecond, time.Second
 )
 
 // Options are the settings of a Capturer.
@@ -35,13 +38,17 @@ type Options struct {
 	Cluster          stream.ClusterID
 	Filter           schema.Filter
 	SkipLargeObjects bool
-	Logger           *slog.Logger
+	// Gate, if there is one, decides when the server hears of what is journaled.
+	Gate   *majority.Gate
+	Logger *slog.Logger
 }
 
 // Capturer follows one database.
 type Capturer struct {
 	db   *server.DB
 	opts Options
+	// inherited has, by table OID, the replica identities that an earlier primary replaced.
+	inherited map[uint32]string
 
 	mu      sync.Mutex
 	work    *watchdog.Work // of the newest Run
@@ -212,6 +219,7 @@ func (c *Capturer) Current(ctx context.Context, work *watchdog.Work) (history st
 // Origin returns a position from which a copy can start, and the schema there.
 // Any snapshot taken afterwards sees every transaction before that position.
 func (c *Capturer) Origin(ctx context.Context, work *watchdog.Work) (start stream.Position, baseline *Baseline, err error) {
+	defer c.opts.Gate.BreakWaits(ctx, c.db, copyPatience, c.opts.Logger)()
 	err = c.during(ctx, work, func(ctx context.Context, s *session) error {
 		if err := s.surveyor.flush(ctx, work); err != nil {
 			return err
@@ -228,7 +236,7 @@ func (c *Capturer) Origin(ctx context.Context, work *watchdog.Work) (start strea
 // and returns a place in the WAL that is after them all.
 func Barrier(ctx context.Context, db *server.DB) (lsn pglogrepl.LSN, err error) {
 	err = db.Use(ctx, func(conn *pgx.Conn) error {
-		return conn.QueryRow(ctx, `SELECT pg_logical_emit_message(true, '`+server.Name+`', '')::text`).Scan(&lsn)
+		return conn.QueryRow(ctx, server.EmptyCommit).Scan(&lsn)
 	})
 	if err != nil {
 		return 0, fmt.Errorf("mark the WAL: %w", err)

@@ -18,8 +18,9 @@ import (
 
 // The files in Options.Dir.
 const (
-	idleFile     = "slot"
-	baselineFile = "schema"
+	idleFile      = "slot"
+	baselineFile  = "schema"
+	promotionFile = "promotion"
 )
 
 // origin is what an LSN is relative to.

@@ -16,19 +16,36 @@ func (a *appender) passIdle(reached pglogrepl.LSN, reply bool) error {
 	if a.rewound && reached >= a.mark.LSN {
 		return a.abandon()
 	}
-	var confirmed pglogrepl.LSN
-	if !a.rewound && uint64(reached) > a.confirmed.Load() && (reply || time.Since(a.saved) >= idlePeriod/2) {
-		if err := save(a.opts.Dir, idleFile, &idle{a.mark.Origin, a.mark.LSN, reached}); err != nil {
-			return fmt.Errorf("record how far the slot is: %w", err)
-		}
-		confirmed, a.saved = reached, time.Now()
+	if reached != 0 {
+		a.advance(reached, 0)
 	}
-	if reply || reached != 0 {
-		a.advance(reached, confirmed)
+	switch {
+	case a.reached.Load() <= a.confirmed.Load():
+	case reply || time.Since(a.saved) >= idlePeriod/2:
+		if err := a.confirmIdle(); err != nil {
+			return err
+		}
+	case a.idleDue == nil && a.opts.Gate.Required():
+		a.idleDue = time.After(idleGrace)
 	}
 	if reply {
+		a.asked.Store(true)
 		a.nudge()
 	}
+	return nil
+}
+
+// confirmIdle confirms all that has been reached, once a restart would know of that.
+func (a *appender) confirmIdle() error {
+	reached := pglogrepl.LSN(a.reached.Load())
+	if a.idleDue = nil; a.rewound || uint64(reached) <= a.confirmed.Load() {
+		return nil
+	}
+	if err := save(a.opts.Dir, idleFile, &idle{a.mark.Origin, a.mark.LSN, reached}); err != nil {
+		return fmt.Errorf("record how far the slot is: %w", err)
+	}
+	a.saved = time.Now()
+	a.advance(reached, reached)
 	return nil
 }
 

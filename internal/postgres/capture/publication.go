@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -65,7 +66,7 @@ func publicationID(ctx context.Context, conn *pgx.Conn) (id uint32, err error) {
 	return id, err
 }
 
-func createPublication(ctx context.Context, conn *pgx.Conn, version int, opts Options) (uint32, error) {
+func createPublication(ctx context.Context, conn *pgx.Conn, version int, opts Options, inherited map[uint32]string) (uint32, error) {
 	l, err := readLedger(ctx, conn)
 	if err != nil {
 		return 0, err
@@ -81,6 +82,7 @@ func createPublication(ctx context.Context, conn *pgx.Conn, version int, opts Op
 		statement = "CREATE PUBLICATION " + server.Name + " WITH (" + options + ")"
 	}
 	l.Cluster = opts.Cluster
+	maps.Copy(l.Identities, inherited)
 	if err := server.Exec(ctx, conn, statement, l.statement()); err != nil {
 		return 0, fmt.Errorf("create the publication: %w", err)
 	}

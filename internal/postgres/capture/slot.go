@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
@@ -13,10 +12,6 @@ import (
 	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
 )
-
-// SlotName is SQL for the name of this database's slot. It does not depend on
-// the data directory, so an agent that lost its own leaves no slot behind.
-const SlotName = `('` + server.Name + `_' || (SELECT oid FROM pg_database WHERE datname = current_database()))`
 
 func slotName(database uint32) string { return fmt.Sprintf("%s_%d", server.Name, database) }
 
@@ -37,7 +32,7 @@ func seizeSlot(ctx context.Context, conn *pgx.Conn, work *watchdog.Work) (found 
 		err := conn.QueryRow(ctx, `
 			SELECT plugin = 'pgoutput' AND NOT two_phase, coalesce(wal_status, 'lost') = 'lost', coalesce(confirmed_flush_lsn, '0/0')::text,
 			  CASE WHEN pg_terminate_backend(active_pid) THEN active_pid END
-			FROM pg_replication_slots WHERE slot_name = `+SlotName+` AND database = current_database()`,
+			FROM pg_replication_slots WHERE slot_name = `+server.SlotName+` AND database = current_database()`,
 		).Scan(&s.Usable, &s.Lost, &s.Confirmed, &pid)
 		switch {
 		case errors.Is(err, pgx.ErrNoRows):
@@ -57,7 +52,7 @@ func dropSlot(ctx context.Context, conn *pgx.Conn, work *watchdog.Work) error {
 	if found, err := seizeSlot(ctx, conn, work); found == nil {
 		return err
 	}
-	if err := server.Exec(ctx, conn, `SELECT pg_drop_replication_slot(`+SlotName+`)`); err != nil {
+	if err := server.Exec(ctx, conn, `SELECT pg_drop_replication_slot(`+server.SlotName+`)`); err != nil {
 		return fmt.Errorf("drop the slot: %w", err)
 	}
 	return nil
@@ -98,68 +93,85 @@ func restart(journal stream.Writer, opts Options, cause string) error {
 // has been confirmed. It starts afresh if there is no such mark.
 func (c *Capturer) attach(ctx context.Context, sender *walsender, journal stream.Writer, work *watchdog.Work,
 ) (last mark, confirmed pglogrepl.LSN, err error) {
-	system, err := pglogrepl.IdentifySystem(ctx, sender.conn)
+	now, flushed, err := sender.identify(ctx)
 	if err != nil {
-		return mark{}, 0, fmt.Errorf("identify the server: %w", err)
-	}
-	now := origin{Timeline: uint32(system.Timeline)}
-	if now.System, err = strconv.ParseUint(system.SystemID, 10, 64); err != nil {
-		return mark{}, 0, fmt.Errorf("identify the server: %w", err)
+		return mark{}, 0, err
 	}
 	err = c.db.Do(ctx, "set up capture", work, func(conn *pgx.Conn) error {
-		if err := conn.QueryRow(ctx, `SELECT oid FROM pg_database WHERE datname = current_database()`).Scan(&now.Database); err != nil {
-			return err
-		}
-		if last, confirmed, err = c.resume(ctx, conn, journal, now, system.XLogPos, work); err != nil || confirmed != 0 {
-			return err
-		}
-		if err := dropSlot(ctx, conn, work); err != nil {
-			return err
-		}
-		// Decoding reads the publication as it was at each change, so it comes before the slot.
-		if now.Publication, err = createPublication(ctx, conn, c.db.Version(), c.opts); err != nil {
-			return err
-		}
-		return patiently(ctx, work, func() error { return publish(ctx, conn, c.opts, false) })
+		last, confirmed, err = c.resume(ctx, conn, journal, now, flushed, work)
+		return err
 	})
 	if err != nil || confirmed != 0 {
 		return last, confirmed, err
 	}
-	defer c.db.Watch(ctx, sender.conn.PID(), "create the slot", work)()
-	last = mark{Origin: now, Settled: journal.Head().Position}
-	if last.LSN, err = sender.createSlot(ctx, slotName(now.Database)); err != nil {
+	if last, err = c.setUp(ctx, sender, now, journal.Head().Position, work); err != nil {
 		return mark{}, 0, err
 	}
-	c.opts.Logger.Info("slot created", "slot", slotName(now.Database), "lsn", last.LSN.String())
 	_, err = journal.CommitDurably(last.encode())
 	return last, last.LSN, err
+}
+
+// setUp makes the publication and a new slot, and returns the mark at which that begins.
+func (c *Capturer) setUp(ctx context.Context, sender *walsender, now origin, head stream.Position, work *watchdog.Work) (first mark, err error) {
+	defer c.opts.Gate.BreakWaits(ctx, c.db, slotPatience, c.opts.Logger)()
+	err = c.db.Do(ctx, "set up capture", work, func(conn *pgx.Conn) error {
+		if err := dropSlot(ctx, conn, work); err != nil {
+			return err
+		}
+		// Decoding reads the publication as it was at each change, so it comes before the slot.
+		if now.Publication, err = createPublication(ctx, conn, c.db.Version(), c.opts, c.inherited); err != nil {
+			return err
+		}
+		return patiently(ctx, work, func() error { return publish(ctx, conn, c.opts, false) })
+	})
+	if err != nil {
+		return mark{}, err
+	}
+	defer c.db.Watch(ctx, sender.conn.PID(), "create the slot", work)()
+	first = mark{Origin: now, Settled: head}
+	if first.LSN, err = sender.createSlot(ctx, slotName(now.Database)); err != nil {
+		return mark{}, err
+	}
+	c.opts.Logger.Info("slot created", "slot", slotName(now.Database), "lsn", first.LSN.String())
+	return first, nil
 }
 
 // resume returns a zero LSN, and leaves the journal empty, if it cannot go on.
 func (c *Capturer) resume(ctx context.Context, conn *pgx.Conn, journal stream.Writer, now origin, flushed pglogrepl.LSN,
 	work *watchdog.Work,
 ) (mark, pglogrepl.LSN, error) {
-	head := journal.Head()
-	if head.Mark == nil {
-		return mark{}, 0, nil
-	}
-	last, err := decodeMark(head.Mark)
-	if err != nil {
+	last, promoted, err := lastMark(c.opts, journal.Head())
+	if last == nil || err != nil {
 		return mark{}, 0, err
 	}
-	quiet, err := load[idle](c.opts, idleFile)
-	if err != nil {
+	confirmed, cause, err := findGap(ctx, conn, c.opts, *last, now, flushed, work)
+	switch {
+	case err != nil:
 		return mark{}, 0, err
+	case cause != "":
+		return mark{}, 0, restart(journal, c.opts, cause)
+	case promoted:
+		_, err = journal.CommitDurably(last.encode())
+	}
+	return *last, confirmed, err
+}
+
+// findGap returns how far the slot has been confirmed, or why it does not go on from a mark.
+func findGap(ctx context.Context, conn *pgx.Conn, opts Options, last mark, now origin, flushed pglogrepl.LSN, work *watchdog.Work,
+) (confirmed pglogrepl.LSN, cause string, err error) {
+	quiet, err := load[idle](opts, idleFile)
+	if err != nil {
+		return 0, "", err
 	}
 	if now.Publication, err = publicationID(ctx, conn); err != nil {
-		return mark{}, 0, err
+		return 0, "", err
 	}
 	found, err := seizeSlot(ctx, conn, work)
 	if err != nil {
-		return mark{}, 0, err
+		return 0, "", err
 	}
 	if cause := gap(last, quiet, now, flushed, found); cause != "" {
-		return mark{}, 0, restart(journal, c.opts, cause)
+		return 0, cause, nil
 	}
-	return last, found.Confirmed, nil
+	return found.Confirmed, "", nil
 }

@@ -28,6 +28,9 @@ type surveyor struct {
 	resend atomic.Bool
 
 	turn *semaphore.Weighted
+	// first is set until the schema has been read once since the slot was made.
+	// Standbys that are older than the slot have that schema from the last primary.
+	first bool
 	// unpublished is why some chosen table is not in the publication.
 	unpublished error
 	// checked is the fingerprint at which the publication was last seen to be complete.
@@ -44,6 +47,7 @@ func newSurveyor(db *server.DB, opts Options, a *appender, last mark) (*surveyor
 	if baseline == nil || baseline.ID != last.Schema {
 		baseline = &Baseline{}
 	}
+	s.first = last.Schema == 0
 	s.baseline.Store(baseline)
 	return s, err
 }
@@ -143,13 +147,18 @@ func (s *surveyor) adopt(ctx context.Context, next *Baseline, drift string, read
 		}
 	}
 	if drift != "" {
-		if err := s.appender.post(ctx, next.ID, change.DriftRecord(drift)); err != nil {
+		records := [][]byte{change.DriftRecord(drift)}
+		if s.first {
+			records = nil
+		}
+		if err := s.appender.post(ctx, next.ID, records...); err != nil {
 			return err
 		}
 		if s.baseline.Load().ID != 0 {
 			s.opts.Logger.Warn("the schema changed: standbys stop here until they take a new copy", "change", drift)
 		}
 	}
+	s.first = false
 	s.baseline.Store(next)
 	return save(s.opts.Dir, baselineFile, next)
 }

@@ -19,7 +19,6 @@ import (
 )
 
 const (
-	reportPeriod = time.Second
 	// silenceLimit is also the walsender's own timeout. However busy it is, it
 	// speaks within half of that.
 	silenceLimit = 30 * time.Second
@@ -62,7 +61,11 @@ type walsender struct {
 
 func dialWalsender(ctx context.Context, db *server.DB) (*walsender, error) {
 	w := &walsender{}
-	config := db.ReplicationConfig(server.Settings{"wal_sender_timeout": fmt.Sprint(silenceLimit.Milliseconds())})
+	config := db.ReplicationConfig(server.Settings{
+		"wal_sender_timeout": fmt.Sprint(silenceLimit.Milliseconds()),
+		// It commits nothing, but only with this does it tell at once of a commit that it skips.
+		"synchronous_commit": "on",
+	})
 	config.BuildFrontend = func(r io.Reader, out io.Writer) *pgproto3.Frontend {
 		w.socket = r
 		return pgproto3.NewFrontend(bufio.NewReaderSize(w, socketBuffer), out)
@@ -84,6 +87,23 @@ func (w *walsender) Read(p []byte) (n int, err error) {
 	return w.lastRead, err
 }
 
+// identify returns the origin but for its publication, and how far the WAL is flushed.
+func (w *walsender) identify(ctx context.Context) (now origin, flushed pglogrepl.LSN, err error) {
+	system, err := pglogrepl.IdentifySystem(ctx, w.conn)
+	var results []*pgconn.Result
+	if err == nil {
+		results, err = w.conn.Exec(ctx, `SELECT oid FROM pg_database WHERE datname = current_database()`).ReadAll()
+	}
+	if err == nil {
+		_, err = fmt.Sscan(system.SystemID+" "+string(results[0].Rows[0][0]), &now.System, &now.Database)
+	}
+	if err != nil {
+		return origin{}, 0, fmt.Errorf("identify the server: %w", err)
+	}
+	now.Timeline = uint32(system.Timeline)
+	return now, system.XLogPos, nil
+}
+
 func (w *walsender) createSlot(ctx context.Context, name string) (pglogrepl.LSN, error) {
 	made, err := pglogrepl.CreateReplicationSlot(ctx, w.conn, name, "pgoutput",
 		pglogrepl.CreateReplicationSlotOptions{Mode: pglogrepl.LogicalReplication, SnapshotAction: "NOEXPORT_SNAPSHOT"})
@@ -96,6 +116,10 @@ func (w *walsender) createSlot(ctx context.Context, name string) (pglogrepl.LSN,
 // start begins where the slot was last confirmed. Logical messages are not
 // asked for: any role can emit them.
 func (w *walsender) start(ctx context.Context, slot string) error {
+	// This is the name that synchronous_standby_names has, if commits wait for a majority.
+	if err := w.conn.Exec(ctx, "SET application_name = "+server.Literal(slot)).Close(); err != nil {
+		return fmt.Errorf("name the walsender: %w", err)
+	}
 	err := pglogrepl.StartReplication(ctx, w.conn, slot, 0, pglogrepl.StartReplicationOptions{
 		Mode: pglogrepl.LogicalReplication, PluginArgs: []string{"proto_version '1'", "publication_names '" + server.Name + "'"},
 	})
@@ -188,24 +212,4 @@ func handOver(ctx context.Context, next *batch, batches chan<- batch) error {
 		}
 	}
 	return context.Cause(ctx)
-}
-
-// report tells the server how far the journal is, whatever holds the reading up.
-func (w *walsender) report(ctx context.Context, a *appender) error {
-	tick := time.NewTicker(reportPeriod)
-	defer tick.Stop()
-	for {
-		var ping bool
-		select {
-		case <-a.moved:
-		case <-tick.C:
-			ping = true
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-		status := pglogrepl.StandbyStatusUpdate{WALWritePosition: pglogrepl.LSN(a.confirmed.Load()), ReplyRequested: ping}
-		if pglogrepl.SendStandbyStatusUpdate(ctx, w.conn, status) != nil {
-			return nil // the read fails too, and knows the server's reason
-		}
-	}
 }

@@ -30,7 +30,7 @@ const DeferredTriggers = `
 
 // Install creates the function that looks over the session after an owner's code.
 const Install = `
-	CREATE FUNCTION ` + server.Name + `.checked(result int8) RETURNS int8 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+	CREATE OR REPLACE FUNCTION ` + server.Name + `.checked(result int8) RETURNS int8 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 	DECLARE
 	  left_behind text;
 	BEGIN

@@ -9,6 +9,9 @@ import (
 	"github.com/replagent/replagent/internal/postgres/server"
 )
 
+// GuardTrigger is the agent's trigger that refuses writes. It is no part of the schema.
+const GuardTrigger = server.Name + "_read_only"
+
 // UserSchema is the condition that the pg_namespace row n is the user's.
 const UserSchema = `n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', '` + server.Name + `')`
 

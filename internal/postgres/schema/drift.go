@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/replagent/replagent/internal/postgres/server"
 )
 
 // maxChanges is how many changes a message lists.
@@ -27,18 +29,19 @@ func Fingerprint(ctx context.Context, conn *pgx.Conn) (print string, err error) 
 func fingerprintQuery() string {
 	const (
 		lasting   = " NOT IN (SELECT oid FROM pg_class WHERE relpersistence = 't' OR relnamespace = 'pg_toast'::regnamespace)"
-		permanent = " NOT IN (SELECT oid FROM pg_namespace WHERE nspname ~ '^pg_(toast_)?temp_')"
+		permanent = " NOT IN (SELECT oid FROM pg_namespace WHERE nspname ~ '^pg_(toast_)?temp_' OR nspname = '" + server.Name + "')"
 	)
 	sources := []string{
 		"pg_attribute WHERE attrelid >= 16384 AND attrelid" + lasting,
-		"pg_attrdef WHERE adrelid" + lasting, "pg_index WHERE indrelid" + lasting, "pg_trigger WHERE tgrelid" + lasting,
+		"pg_attrdef WHERE adrelid" + lasting, "pg_index WHERE indrelid" + lasting, "pg_trigger WHERE tgname <> '" + GuardTrigger + "' AND tgrelid" + lasting,
 		"pg_sequence WHERE seqrelid" + lasting, "pg_rewrite WHERE ev_class" + lasting, "pg_inherits WHERE inhrelid" + lasting,
 		"pg_constraint WHERE connamespace" + permanent, "pg_type WHERE typnamespace" + permanent,
 		"pg_proc WHERE pronamespace" + permanent, "pg_namespace WHERE oid" + permanent,
-		"pg_depend WHERE objid >= 16384 AND deptype IN ('a', 'e', 'x') AND refobjid" + lasting,
+		"pg_depend WHERE objid >= 16384 AND deptype IN ('a', 'e', 'x') AND classid <> 'pg_trigger'::regclass AND refobjid" + lasting,
+		"pg_description WHERE classoid <> 'pg_namespace'::regclass OR objoid" + permanent,
 	}
 	sources = append(sources, strings.Fields(`pg_aggregate pg_am pg_amop pg_amproc pg_cast pg_collation pg_conversion
-		pg_default_acl pg_description pg_enum pg_event_trigger pg_extension pg_foreign_data_wrapper pg_foreign_server
+		pg_default_acl pg_enum pg_event_trigger pg_extension pg_foreign_data_wrapper pg_foreign_server
 		pg_foreign_table pg_language pg_opclass pg_operator pg_opfamily pg_policy pg_publication pg_publication_rel pg_range
 		pg_seclabel pg_statistic_ext pg_transform pg_ts_config pg_ts_config_map pg_ts_dict pg_ts_parser pg_ts_template`)...)
 	for i, source := range sources {

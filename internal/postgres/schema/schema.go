@@ -56,6 +56,12 @@ const searchPathQuery = `
 	  WHERE setrole = 0 AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
 	    AND setting LIKE 'search\_path=%' ORDER BY setdatabase DESC LIMIT 1), '"$user", public')`
 
+// SearchPath returns the search path that the application's functions expect.
+func SearchPath(ctx context.Context, conn *pgx.Conn) (path string, err error) {
+	err = conn.QueryRow(ctx, searchPathQuery).Scan(&path)
+	return path, err
+}
+
 // The roles that this database refers to. The first superuser is never recorded as one.
 const rolesQuery = `
 	SELECT rolname FROM pg_roles WHERE rolname !~ '^pg_' AND (oid = 10 OR oid IN (
@@ -88,13 +94,14 @@ func Read(ctx context.Context, db *server.DB, conn *pgx.Conn, filter Filter) (*S
 		return nil, err
 	}
 	err := db.Dump(ctx, &archive, "--format=custom", "--schema-only", "--no-publications", "--no-subscriptions",
-		"--snapshot="+snapshot, "--lock-wait-timeout="+dumpLockWait)
+		"--exclude-schema="+server.Name, "--snapshot="+snapshot, "--lock-wait-timeout="+dumpLockWait)
 	if err != nil {
 		return nil, err
 	}
 	if s.Objects, err = parseArchive(archive.Bytes()); err != nil {
 		return nil, err
 	}
+	s.Objects = slices.DeleteFunc(s.Objects, func(o *Object) bool { return o.Kind == "TRIGGER" && strings.HasSuffix(o.Name, " "+GuardTrigger) })
 	tables, err := ReadTables(ctx, conn)
 	if err != nil {
 		return nil, err

@@ -81,7 +81,9 @@ func Open(url string, extra Settings) (*DB, error) {
 	// The user's own parameters go, since another spelling of a pinned one could win.
 	db.config.RuntimeParams = pinned()
 	maps.Copy(db.config.RuntimeParams, extra)
-	db.config.RuntimeParams["application_name"] = fmt.Sprintf("%s pid %d %.8s", Name, os.Getpid(), rand.Text())
+	if extra["application_name"] == "" {
+		db.config.RuntimeParams["application_name"] = NewSessionName()
+	}
 
 	config.MaxConns, config.MaxConnIdleTime, config.HealthCheckPeriod = maxSessions, idleSession, idleSession
 	config.PingTimeout = connectTimeout
@@ -96,6 +98,9 @@ func Open(url string, extra Settings) (*DB, error) {
 	}
 	return db, nil
 }
+
+// NewSessionName returns an application_name that no other agent has.
+func NewSessionName() string { return fmt.Sprintf("%s pid %d %.8s", Name, os.Getpid(), rand.Text()) }
 
 // errBadURL leaves out the parser's words, which may quote a password.
 var errBadURL = errors.New("the PostgreSQL URL, or a PG* variable or file that completes it, is not valid: " +
@@ -134,6 +139,19 @@ func (db *DB) Visit(ctx context.Context) (*pgx.Conn, error) {
 	}
 	db.version.Store(major)
 	return conn, nil
+}
+
+// Unpinned returns the value and source that a setting would have if the agent left it alone.
+func (db *DB) Unpinned(ctx context.Context, name string) (value, source string, err error) {
+	config := db.sessionConfig(nil)
+	delete(config.RuntimeParams, name)
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return "", "", err
+	}
+	defer Close(conn)
+	err = conn.QueryRow(ctx, `SELECT setting, source FROM pg_settings WHERE name = $1`, name).Scan(&value, &source)
+	return value, source, err
 }
 
 // Connect opens a session outside the pool, which the caller must [Close].

@@ -13,8 +13,7 @@ import (
 // A read-only default yields to BEGIN READ WRITE, which some drivers send
 // unasked, so each table also gets a trigger. It does not fire in the agent's
 // sessions, and lets a superuser by who has turned the default off on purpose.
-const refuseFunction = `
-	CREATE FUNCTION ` + server.Name + `.refuse() RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+const refuseFunction = functionHead + `
 	BEGIN
 	  IF current_setting('is_superuser')::bool AND NOT current_setting('default_transaction_read_only')::bool THEN
 	    RETURN NULL;
@@ -23,15 +22,22 @@ const refuseFunction = `
 	    HINT = 'Write to the primary. This database is a standby of replagent.';
 	END $$`
 
+const functionHead = `
+	CREATE OR REPLACE FUNCTION ` + server.Name + `.refuse() RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$`
+
 // The trigger is marked internal, as those of foreign keys are, so that a dump
-// of the standby equals one of the primary. Only a superuser can do that.
-const guardQuery = `
-	SELECT format($$CREATE TRIGGER replagent_read_only BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
-	    EXECUTE FUNCTION ` + server.Name + `.refuse();
-	  UPDATE pg_trigger SET tgisinternal = true WHERE (tgrelid, tgname) = (%s, 'replagent_read_only')$$, c.oid::regclass, c.oid)
+// of the standby equals one of the primary. Only a superuser can do that. Any
+// other agent leaves a standby without, but must still fence a primary.
+const (
+	guardQuery        = guardPrimaryQuery + ` AND current_setting('is_superuser')::bool`
+	guardPrimaryQuery = `
+	SELECT format($$CREATE TRIGGER ` + schema.GuardTrigger + ` BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
+	    EXECUTE FUNCTION ` + server.Name + `.refuse();$$ || CASE WHEN current_setting('is_superuser')::bool THEN
+	  $$UPDATE pg_trigger SET tgisinternal = true WHERE (tgrelid, tgname) = (%s, '` + schema.GuardTrigger + `')$$ ELSE '' END, c.oid::regclass, c.oid)
 	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-	WHERE current_setting('is_superuser')::bool AND c.relkind IN ('r', 'p') AND ` + schema.UserRelation + `
-	  AND NOT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (c.oid, 'replagent_read_only'))`
+	WHERE c.relkind IN ('r', 'p') AND ` + schema.UserRelation + ` AND has_table_privilege(c.oid, 'TRIGGER')
+	  AND NOT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (c.oid, '` + schema.GuardTrigger + `'))`
+)
 
 // fence makes new sessions read-only, and ends those that began before.
 func (t *Target) fence(ctx context.Context, conn *pgx.Conn) error {
@@ -56,11 +62,13 @@ func (t *Target) fence(ctx context.Context, conn *pgx.Conn) error {
 }
 
 // Detach removes the agent's schema, and leaves the database writable. It does
-// nothing to a database that is not a standby.
+// nothing to a database that was never a standby or fenced.
 func Detach(ctx context.Context, conn *pgx.Conn, database string) error {
 	s, err := readState(ctx, conn)
-	if s == nil {
+	if err != nil {
 		return err
+	} else if s == nil {
+		return detachPrimary(ctx, conn, database)
 	}
 	tables, err := schema.ReadTables(ctx, conn)
 	if err != nil {
@@ -76,6 +84,15 @@ func Detach(ctx context.Context, conn *pgx.Conn, database string) error {
 			return fmt.Errorf("restore the replica identity of %s: %w", t.Name, err)
 		}
 	}
-	return server.Exec(ctx, conn, "DROP SCHEMA "+server.Name+" CASCADE",
-		"ALTER DATABASE "+server.Ident(database)+" RESET default_transaction_read_only")
+	return server.Exec(ctx, conn, "DROP SCHEMA "+server.Name+" CASCADE", unsetReadOnly(database))
+}
+
+func detachPrimary(ctx context.Context, conn *pgx.Conn, database string) error {
+	statements := []string{"DROP SCHEMA IF EXISTS " + server.Name + " CASCADE"}
+	if fenced, err := Fenced(ctx, conn); err != nil {
+		return err
+	} else if fenced {
+		statements = append(statements, unsetReadOnly(database))
+	}
+	return server.Exec(ctx, conn, statements...)
 }

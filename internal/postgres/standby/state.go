@@ -28,15 +28,17 @@ const (
 )
 
 // Default privileges of the agent's role must not open the schema to others.
-const install = `
-	CREATE SCHEMA ` + server.Name + `;
-	COMMENT ON SCHEMA ` + server.Name + ` IS 'The state of this replica. Remove it with: replagent detach';
+const installSchema = `
+	CREATE SCHEMA IF NOT EXISTS ` + server.Name + `;
+	COMMENT ON SCHEMA ` + server.Name + ` IS 'The state of replication. Remove it with: replagent detach';
 	DO $$ DECLARE grantee text; BEGIN
 	  FOR grantee IN SELECT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
 	    FROM pg_namespace n, aclexplode(n.nspacl) a WHERE n.nspname = '` + server.Name + `' AND a.grantee <> n.nspowner LOOP
 	    EXECUTE 'REVOKE ALL ON SCHEMA ` + server.Name + ` FROM ' || grantee;
 	  END LOOP;
-	END $$;
+	END $$`
+
+const install = installSchema + `;
 	CREATE TABLE ` + stateTable + ` (format int PRIMARY KEY, copying bool NOT NULL, cluster text NOT NULL, epoch int8 NOT NULL,
 	  journal_offset int8 NOT NULL, hash int8 NOT NULL, search_path text NOT NULL, thorough bool NOT NULL, stopped text NOT NULL);
 	CREATE TABLE ` + planTable + ` (id text PRIMARY KEY, plan bytea NOT NULL);
@@ -64,18 +66,21 @@ type state struct {
 // ErrForeignSchema means that the user has a schema with the agent's name.
 var ErrForeignSchema = errors.New("the schema " + server.Name + " was not made by the agent: rename or drop it")
 
-// readState returns nil if the agent has put nothing in the database.
+// readState returns nil if the database is not a standby's.
 func readState(ctx context.Context, conn *pgx.Conn) (*state, error) {
 	// Whoever owns the schema can have the agent run anything.
-	ours, err := server.Column[bool](ctx, conn, `
-		SELECT (r.rolsuper OR r.rolname = current_user OR r.oid = (SELECT datdba FROM pg_database WHERE datname = current_database()))
-		  AND EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'state')
+	found, err := server.Rows[struct{ Trusted, Standby, Primary bool }](ctx, conn, `
+		SELECT r.rolsuper OR r.rolname = current_user OR r.oid = (SELECT datdba FROM pg_database WHERE datname = current_database()),
+		  EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'state'),
+		  EXISTS (SELECT FROM pg_proc WHERE pronamespace = n.oid AND proname = 'refuse')
 		FROM pg_namespace n JOIN pg_roles r ON r.oid = n.nspowner WHERE n.nspname = $1`, server.Name)
-	if err != nil || len(ours) == 0 {
+	switch {
+	case err != nil || len(found) == 0:
 		return nil, err
-	}
-	if !ours[0] {
+	case !found[0].Trusted || (!found[0].Standby && !found[0].Primary):
 		return nil, ErrForeignSchema
+	case !found[0].Standby:
+		return nil, nil
 	}
 	var format int
 	if err := conn.QueryRow(ctx, `SELECT coalesce(max(format), 0) FROM `+stateTable).Scan(&format); err != nil {

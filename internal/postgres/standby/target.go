@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
@@ -118,6 +119,8 @@ func inspect(ctx context.Context, conn *pgx.Conn) (*state, replication.Holding, 
 			holding.Contents = replication.Foreign
 		}
 		return nil, holding, err
+	case !s.copying && strings.HasPrefix(s.stopped, divergedPrefix):
+		return s, replication.Holding{Contents: replication.Diverged, Position: s.position, Detail: s.stopped}, nil
 	case !s.copying:
 		return s, replication.Holding{Contents: replication.Replica, Position: s.position, Detail: s.stopped}, nil
 	}
