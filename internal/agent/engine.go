@@ -148,6 +148,7 @@ func (e postgresEngine) options(in engineEnv) postgres.Options {
 	return postgres.Options{
 		URL: e.cfg.DB, Dir: in.dir, Cluster: in.cluster, Logger: in.logger, Overwrite: e.cfg.Overwrite,
 		Include: tables.Include, Exclude: tables.Exclude, SkipLargeObjects: tables.SkipLargeObjects,
+		AutoFailover: e.cfg.HA.Failover == config.FailoverAuto,
 	}
 }
 
