@@ -105,6 +105,8 @@ type Membership struct {
 	Role ha.Role
 	// Record is zero on a standby that has never reached its cluster.
 	Record ha.Record
+	// Switching is set while its database may be set up as either.
+	Switching bool
 }
 
 // Inspect reads a node's folder, whether or not the node runs. If it has never
@@ -114,7 +116,7 @@ func Inspect(dir string) (Membership, error) {
 	if s.Side == sideStandby {
 		return Membership{Role: ha.RoleStandby, Record: s.Record}, err
 	}
-	return Membership{Role: ha.RolePrimary, Record: s.Record}, err
+	return Membership{Role: ha.RolePrimary, Record: s.Record, Switching: s.Side == sidePromoting || s.Record.Primary != s.Self}, err
 }
 
 // Forget removes what a node that is not running keeps in its folder.

@@ -55,6 +55,8 @@ type engineEnv struct {
 	// patient is set when a node that has run before starts again. Its settings
 	// have worked, so a server that is down is worth waiting for.
 	patient bool
+	// needed is set when a node starts whose vote the others may be waiting for.
+	needed bool
 }
 
 func chooseEngine(cfg config.Config) engine {
@@ -148,7 +150,7 @@ func (e postgresEngine) options(in engineEnv) postgres.Options {
 	return postgres.Options{
 		URL: e.cfg.DB, Dir: in.dir, Cluster: in.cluster, Logger: in.logger, Overwrite: e.cfg.Overwrite,
 		Include: tables.Include, Exclude: tables.Exclude, SkipLargeObjects: tables.SkipLargeObjects,
-		AutoFailover: e.cfg.HA.Failover == config.FailoverAuto,
+		AutoFailover: e.cfg.HA.Failover == config.FailoverAuto && !in.needed,
 	}
 }
 

@@ -65,8 +65,13 @@ func (s site) preflight(ctx context.Context, starting bool) []check.Finding {
 		return append(findings, problem("data directory", err.Error(), ""))
 	}
 	isNew, env := r == record{}, s.env(r, slog.New(slog.DiscardHandler))
-	env.patient = starting && !isNew
-	return slices.Concat(findings, s.engine.check(ctx, env, r.roleUnder(s)), place, []check.Finding{s.checkToken(isNew), s.checkTLS()})
+	env.patient, env.needed = starting && !isNew, starting && r.settled
+	if r.switching {
+		findings = append(findings, check.Finding{Level: check.Note, Subject: "database", Detail: "not checked, since it is changing role"})
+	} else {
+		findings = append(findings, s.engine.check(ctx, env, r.roleUnder(s))...)
+	}
+	return slices.Concat(findings, place, []check.Finding{s.checkToken(isNew), s.checkTLS()})
 }
 
 func (s site) checkLocks() []check.Finding {

@@ -25,6 +25,8 @@ type record struct {
 	Cluster stream.ClusterID `json:"-"`
 	// settled is set once roles can have changed, so that settings say nothing of them.
 	settled bool
+	// switching is set while the database is between two roles.
+	switching bool
 	// primary is where the cluster's primary was last known to be.
 	primary string
 	// File is a SQLite database's path. RelativeFile is the same from the data
@@ -83,7 +85,7 @@ func readRecord(dataDir string) (record, error) {
 		return r, nil
 	}
 	r.Role, r.Cluster, r.settled = member.Role, member.Record.Cluster, member.Record.Armed() || member.Record.Epoch > 1
-	r.primary = member.Record.Member(member.Record.Primary).Address
+	r.primary, r.switching = member.Record.Member(member.Record.Primary).Address, member.Switching
 	if r.Engine == engineWitness {
 		r.Role = ha.RoleWitness
 	}
