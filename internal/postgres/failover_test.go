@@ -1,10 +1,20 @@
 package postgres_test
 
 import (
+	"sync/atomic"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/stretchr/testify/require"
+
 	"github.com/replagent/replagent/internal/enginetest"
+	"github.com/replagent/replagent/internal/journal"
 	"github.com/replagent/replagent/internal/pgtest"
+	"github.com/replagent/replagent/internal/postgres"
+	"github.com/replagent/replagent/internal/wake"
+	"github.com/replagent/replagent/replication"
+	"github.com/replagent/replagent/replication/stream"
+	"github.com/replagent/replagent/watchdog"
 )
 
 // ownServer is for a database whose commits wait, which is set for a whole server.
@@ -197,11 +207,11 @@ func TestUnfenceLeavesTheUsersOwnReadOnlyDefault(t *testing.T) {
 func TestFormerPrimaryIsAReplicaOnlyIfItHoldsJustTheJournal(t *testing.T) {
 	t.Parallel()
 	for meanwhile, want := range map[string]replication.Contents{
-		"SELECT FROM kv FOR UPDATE":                       replication.Replica,
-		"INSERT INTO kv VALUES (2, ''); ROLLBACK":         replication.Replica,
-		"SET synchronous_commit = off; DELETE FROM kv":    replication.Diverged,
-		"ALTER TABLE kv ADD extra int":                    replication.Diverged,
-		"ALTER PUBLICATION replagent DROP TABLE kv":       replication.Diverged,
+		"SELECT FROM kv FOR UPDATE":                    replication.Replica,
+		"INSERT INTO kv VALUES (2, ''); ROLLBACK":      replication.Replica,
+		"SET synchronous_commit = off; DELETE FROM kv": replication.Diverged,
+		"ALTER TABLE kv ADD extra int":                 replication.Diverged,
+		"ALTER PUBLICATION replagent DROP TABLE kv":    replication.Diverged,
 		"SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE database = current_database()": replication.Diverged,
 	} {
 		n := newNode(t, newDatabase(t))

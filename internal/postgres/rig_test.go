@@ -35,37 +35,46 @@ type rig struct {
 	sent [3]int
 }
 
-func newRig(t *testing.T, from, to database) *rig {
-	b := &rig{t: t, from: from, to: to}
-	var err error
-	b.journal, err = journal.Open(journal.Options{Dir: t.TempDir(), MaxSize: 1 << 30, Logger: slog.New(slog.DiscardHandler)})
+func newJournal(t *testing.T) *journal.Journal {
+	j, err := journal.Open(journal.Options{Dir: t.TempDir(), MaxSize: 1 << 30, Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
-	require.NoError(t, b.journal.Reset(stream.Position{Cluster: "test", Epoch: 1}))
+	require.NoError(t, j.Reset(stream.Position{Cluster: "test", Epoch: 1}))
+	t.Cleanup(func() { require.NoError(t, j.Close()) })
+	return j
+}
+
+func newRig(t *testing.T, from, to database) *rig {
+	b := &rig{t: t, from: from, to: to, journal: newJournal(t)}
+	var err error
 	b.target, err = to.OpenEngine(false, nil).OpenTarget(t.Context())
 	require.NoError(t, err)
 	b.startSource()
 	t.Cleanup(func() {
 		b.stop()
-		require.NoError(t, errors.Join(b.target.Close(), b.journal.Close()))
+		require.NoError(t, b.target.Close())
 	})
 	return b
 }
 
 func (b *rig) startSource() {
-	source, err := b.from.OpenEngine(false, nil).OpenSource(b.t.Context(), "test")
-	require.NoError(b.t, err)
+	b.source, b.stop = startCapture(b.t, b.from.OpenEngine(false, nil), b.journal, &b.work)
+}
+
+func startCapture(t *testing.T, engine replication.Engine, into *journal.Journal, work *watchdog.Work) (_ replication.Source, stop func()) {
+	source, err := engine.OpenSource(t.Context(), "test")
+	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	started, ended := make(chan struct{}), make(chan error, 1)
-	go func() { ended <- source.Capture(ctx, b.journal, func() { close(started) }, &b.work) }()
+	go func() { ended <- source.Capture(ctx, into, func() { close(started) }, work) }()
 	select {
 	case <-started:
 	case err := <-ended:
-		require.FailNow(b.t, "capture did not start", err)
+		require.FailNow(t, "capture did not start", err)
 	}
-	b.source, b.stop = source, sync.OnceFunc(func() {
+	return source, sync.OnceFunc(func() {
 		cancel()
 		<-ended
-		require.NoError(b.t, errors.Join(source.Close(), b.journal.Abort()))
+		require.NoError(t, errors.Join(source.Close(), into.Abort()))
 	})
 }
 

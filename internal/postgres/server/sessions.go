@@ -74,10 +74,9 @@ func awaitNone(ctx context.Context, conn *pgx.Conn, query string, pids []int) (e
 
 // Rival fails with ErrClaimed if another agent holds the database. It takes no lock.
 func Rival(ctx context.Context, conn *pgx.Conn) error {
-	names, err := Column[string](ctx, conn, `SELECT application_name`+holders+` AND application_name <> current_setting('application_name')`,
-		lockSpace, agentLock)
-	if len(names) > 0 {
-		return fmt.Errorf("%w: %q; stop it first", ErrClaimed, names[0])
+	holder, err := Holder(ctx, conn)
+	if holder != "" && holder != conn.PgConn().ParameterStatus("application_name") {
+		return fmt.Errorf("%w: %q; stop it first", ErrClaimed, holder)
 	}
 	return err
 }
