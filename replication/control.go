@@ -45,7 +45,7 @@ func (s *standby) openControl(ctx, life context.Context, address string) (*contr
 	link, w, err := s.dial(ctx, address, hello{Purpose: purposeControl, Session: c.id})
 	if w.Record.Cluster != "" && !errors.Is(err, ErrFatal) && !errors.Is(err, errSelf) {
 		// Even a node that refuses says who the primary is.
-		err = cmp.Or(s.join(w.Record), err)
+		err = cmp.Or(s.join(address, w.Record), err)
 	}
 	if known := s.cluster.record(); err == nil && (w.Record.Epoch != known.Epoch || w.Member.ID != known.Primary) {
 		err = fmt.Errorf("%s is the primary of epoch %d, which is over", w.Member.Name, w.Record.Epoch)

@@ -236,6 +236,23 @@ func TestAWipedFirstNodeNeverLeadsAndCanRejoin(t *testing.T) {
 	})
 }
 
+func TestAnotherClusterAtAMembersAddressIsNeverFollowed(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		c := r.Add(enginetest.NewMemory())
+		r.B.Options.Overwrite = true
+		r.Start()
+		require.NoError(t, commit(t, r.A, -1))
+		require.Len(t, r.after(5*time.Second).Members, 3)
+		r.A.Stop()
+		c.Stop()
+		c.Database, c.Options.Dir, c.Options.Follow = enginetest.NewMemory(), t.TempDir(), nil
+		c.Start()
+		require.Equal(t, "a", r.after(2*time.Minute).Primary)
+		r.A.Start()
+		requireHas(t, r.B, -1)
+	})
+}
+
 func TestARemovedMemberStopsAndCanJoinAgain(t *testing.T) {
 	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
 		require.ErrorContains(t, r.B.Remove(t.Context(), "c"), `run it on "a"`)

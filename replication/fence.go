@@ -1,17 +1,11 @@
 package replication
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"path/filepath"
 	"time"
 
 	"github.com/replagent/replagent/ha"
-	"github.com/replagent/replagent/internal/disk"
-	"github.com/replagent/replagent/internal/wake"
-	"github.com/replagent/replagent/replication/stream"
 )
 
 // mayWrite reports whether the database should be open, and whether it must
@@ -110,83 +104,4 @@ func (p *primary) meetStranger(theirs ha.Record) {
 			p.set(func(c *condition) { c.displaced = err })
 		}
 	}
-}
-
-// watchHealth notes each time that the database and the disk answer, while
-// failover is armed. A primary that goes a timeout without that resigns.
-func (p *primary) watchHealth(ctx context.Context) error {
-	for {
-		if !p.cluster.record().Armed() {
-			p.set(func(c *condition) { c.sound = time.Time{} })
-			if err := p.cluster.changed.Until(ctx, func() bool { return p.cluster.record().Armed() }); err != nil {
-				return err
-			}
-			p.set(func(c *condition) { c.sound = time.Now() })
-		}
-		was := p.healthy()
-		if err := p.ping(ctx); err == nil {
-			p.mu.Lock()
-			p.condition.sound = time.Now()
-			p.mu.Unlock()
-		} else if was && ctx.Err() == nil {
-			p.log.Warn("the database is unhealthy", "error", err)
-		}
-		if err := wake.After(ctx, p.tuning().Heartbeat.Interval); err != nil {
-			return err
-		}
-	}
-}
-
-func (p *primary) ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, p.tuning().Heartbeat.Timeout)
-	defer cancel()
-	if c := p.look(); c.state == StateStopped && !c.paused {
-		return c.err
-	}
-	if err := p.switcher.Ping(ctx); err != nil {
-		return err
-	}
-	return disk.Probe(filepath.Join(p.opts.Dir, "probe"))
-}
-
-func (p *primary) healthy() bool {
-	sound := p.look().sound
-	return sound.IsZero() || time.Since(sound) < p.tuning().Heartbeat.Timeout+p.tuning().Heartbeat.Interval
-}
-
-func (p *primary) requireMajority(ctx context.Context, required bool) error {
-	if p.switcher == nil {
-		return nil
-	}
-	var q Quorum
-	if required {
-		q = quorum{p}
-	}
-	awaited, err := p.switcher.RequireMajority(ctx, q)
-	if err != nil {
-		return fmt.Errorf("set how commits are acknowledged: %w", err)
-	}
-	p.set(func(c *condition) { c.majority, c.awaited = required, awaited })
-	return nil
-}
-
-// quorum is what the voters hold of one primary's journal.
-type quorum struct{ *primary }
-
-func (q quorum) Moved() <-chan struct{} { return q.heldMoved.Next() }
-
-func (q quorum) Held() stream.Offset {
-	own, _ := q.cluster.holds(q.epoch)
-	record := q.cluster.record()
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return ha.Majority(record, func(id ha.NodeID) stream.Offset {
-		if id == q.self.ID {
-			return own.Offset
-		}
-		if peer := q.peers[id]; peer != nil {
-			return peer.held.Position.Offset
-		}
-		return 0
-	}, cmp.Compare)
 }

@@ -43,10 +43,10 @@ func (s *standby) findPrimary(ctx, life context.Context, last *way) (*controlLin
 			return control, nil
 		}
 		if errors.Is(err, ErrFatal) {
-			if !record.Armed() {
+			if s.chosen(addresses[i]) {
 				return nil, err
 			}
-			// A voter must not leave because something else has taken an address.
+			// Something else has taken a member's address.
 			err = errors.New(err.Error())
 		}
 		tried, redirected = append(tried, addresses[i]), redirected || w.Refusal != ""
@@ -84,14 +84,20 @@ func (s *standby) addresses(record ha.Record, last way, redirected bool) []strin
 	return addresses
 }
 
-// join takes in the record of a node that this one set out to follow.
-func (s *standby) join(shown ha.Record) error {
+// chosen reports whether whatever answers at an address is what the user means
+// this node to follow. Once failover is armed, the settings have no such say.
+func (s *standby) chosen(address string) bool {
+	return slices.Contains(s.opts.Follow, address) && !s.cluster.record().Armed()
+}
+
+// join takes in the record shown by a node that this one set out to follow.
+func (s *standby) join(address string, shown ha.Record) error {
 	known := s.cluster.record()
 	if shown.Cluster == known.Cluster {
 		s.cluster.learn(shown)
 		return nil
 	}
-	if known.Armed() {
+	if !s.chosen(address) {
 		// It may well be a member that was wiped and has founded an empty cluster.
 		return fmt.Errorf("%s leads another cluster", shown.Member(shown.Primary).Name)
 	}
