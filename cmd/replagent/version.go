@@ -19,8 +19,14 @@ func newVersion() *cobra.Command {
 	}
 }
 
-// version is what the go command stamped from the tag or commit.
+// release is set by the linker in a packaged build.
+var release string
+
+// version is the release, or else what the go command stamped from the tag or commit.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}

@@ -43,6 +43,10 @@ func diagnose(b replication.StandbyStatus, still time.Duration) diagnosis {
 		return diagnosis{toneBad, "Disconnected", nil}
 	case b.State == replication.StateStopped:
 		d.Verdict = "Stopped"
+	case b.State == replication.StateFenced:
+		d.Verdict, d.Reasons = "Fenced", []string{"It takes no writes, for want of a lease or in a handover."}
+	case b.State == replication.StatePromoting:
+		d.Tone, d.Verdict = toneBusy, "Taking over"
 	case b.State == replication.StateCopying && still >= stillAfter:
 		d.Verdict, d.Reasons = "Copy stalled", []string{fmt.Sprintf("Nothing has been copied for %s.", still.Round(time.Second))}
 	case isCopying(b.State):

@@ -98,6 +98,9 @@ func changes(before, after replication.Status, now time.Time) (events []event) {
 	if before.Epoch > 0 && after.Epoch != before.Epoch {
 		add(true, "epoch %d began, with %s as primary", after.Epoch, after.Primary)
 	}
+	if after.Failover.Armed != before.Failover.Armed {
+		add(!after.Failover.Armed, "failover is now %s", after.Failover.Detail)
+	}
 	if after.State != before.State {
 		add(after.State == replication.StateStopped, "%s", after.State)
 	}

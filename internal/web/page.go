@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"html/template"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +31,7 @@ type view struct {
 	// Self is this node, which is also the Primary or one of the Standbys.
 	Self, Primary member
 	Standbys      []member
+	Failover      string
 	Plots         []plot
 	Events        []event
 }
@@ -37,7 +39,7 @@ type view struct {
 type member struct {
 	diagnosis
 	Name, Role, State, Position, Lag string
-	IsSelf                           bool
+	IsSelf, Voter, Suspecting        bool
 	// Copy is empty unless one is running.
 	Copy        string
 	Done, Total int64
@@ -57,7 +59,7 @@ func page(status func() replication.Status, past *history) http.HandlerFunc {
 }
 
 func newView(s replication.Status, samples []sample, events []event) view {
-	v := view{Now: time.Now(), Epoch: uint64(s.Epoch), Self: newMember(self(s), s.Role, stillFor(samples)), Events: events}
+	v := view{Now: time.Now(), Epoch: uint64(s.Epoch), Failover: s.Failover.Detail, Self: newMember(self(s), s.Role, stillFor(samples)), Events: events}
 	v.Self.IsSelf = true
 	if s.Role == ha.RolePrimary {
 		v.Primary = v.Self
@@ -72,14 +74,36 @@ func newView(s replication.Status, samples []sample, events []event) view {
 			v.Self.diagnosis = diagnosis{toneBusy, "Degraded", []string{fmt.Sprintf("Standby %s: %s.", standby.Name, strings.ToLower(standby.Verdict))}}
 		}
 	}
+	if s.Role == ha.RolePrimary && !s.Writable && v.Self.Tone == toneGood {
+		v.Self.diagnosis = diagnosis{toneBusy, "Not drawing clients", []string{"No other voter has joined yet."}}
+	}
 	if len(v.Standbys) == 0 && v.Self.Tone == toneGood {
 		v.Self.diagnosis = diagnosis{toneBusy, "No standby", []string{"None has connected since this agent started."}}
 	}
+	v.addMembers(s.Members)
 	v.Plots = []plot{
 		newPlot("Lag", samples, 1, func(s sample) float64 { return s.lag }, func(n float64) string { return fmt.Sprintf("%.1f s", n) }),
 		newPlot("Throughput", samples, 1<<10, func(s sample) float64 { return s.rate }, func(n float64) string { return terminal.Bytes(int64(n)) + "/s" }),
 	}
 	return v
+}
+
+// addMembers adds the nodes of which only the cluster's record is known here,
+// and what it says of the others.
+func (v *view) addMembers(members []replication.MemberStatus) {
+	for _, m := range members {
+		if m.Role == ha.RolePrimary {
+			continue
+		}
+		i := slices.IndexFunc(v.Standbys, func(b member) bool { return b.Name == m.Name })
+		if i < 0 {
+			i, v.Standbys = len(v.Standbys), append(v.Standbys, member{Name: m.Name})
+		}
+		if !v.Standbys[i].IsSelf {
+			v.Standbys[i].Role = string(m.Role)
+		}
+		v.Standbys[i].Voter, v.Standbys[i].Suspecting = m.Voter, m.Suspecting
+	}
 }
 
 func newMember(b replication.StandbyStatus, role ha.Role, still time.Duration) member {

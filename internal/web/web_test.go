@@ -84,7 +84,7 @@ func TestErrorTextIsNeverServed(t *testing.T) {
 
 func TestPrimaryIsNotCalledHealthyWithoutAWorkingStandby(t *testing.T) {
 	headline := func(standbys ...replication.StandbyStatus) string {
-		return newView(replication.Status{Role: ha.RolePrimary, Ready: true, Standbys: standbys}, nil, nil).Self.Verdict
+		return newView(replication.Status{Role: ha.RolePrimary, Ready: true, Writable: true, Standbys: standbys}, nil, nil).Self.Verdict
 	}
 	good := replication.StandbyStatus{Ready: true}
 	require.Equal(t, "Healthy", headline(good))
@@ -127,4 +127,17 @@ func TestHistoryRecordsRatesAndCausesWithinBounds(t *testing.T) {
 	require.Len(t, samples, maxSamples)
 	require.Len(t, events, maxEvents)
 	require.Len(t, strings.Fields(newView(s, samples, events).Plots[0].Points), maxSamples)
+}
+
+func TestStandbyShowsEveryMember(t *testing.T) {
+	page := get(fixed(replication.Status{
+		Name: "b", Role: ha.RoleElecting, State: replication.StateConnecting, Primary: "a",
+		Failover: replication.FailoverStatus{Detail: "not armed"},
+		Members: []replication.MemberStatus{
+			{Name: "a", Role: ha.RolePrimary}, {Name: "b", Role: ha.RoleStandby, Voter: true},
+			{Name: "w", Role: ha.RoleWitness, Voter: true, Suspecting: true},
+		},
+	}), "/")
+	require.Regexp(t, `(?s)failover not armed.*>a<.*>b<.*electing, voter, this node.*>w<.*witness, voter, suspects the primary`, page)
+	require.Equal(t, 3, strings.Count(page, "<article"))
 }
