@@ -85,6 +85,7 @@ type Source struct {
 	*export.Exporter
 	db       *server.DB
 	capturer *capture.Capturer
+	filter   schema.Filter
 	stop     context.CancelFunc
 	stopped  chan struct{}
 }
@@ -97,7 +98,7 @@ func OpenSource(ctx context.Context, opts Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{db: db, capturer: capture.New(db, opts.capture()), stopped: make(chan struct{})}
+	s := &Source{db: db, capturer: capture.New(db, opts.capture()), filter: opts.filter(), stopped: make(chan struct{})}
 	s.Exporter = export.New(db, s.capturer)
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go func() {

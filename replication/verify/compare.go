@@ -100,7 +100,9 @@ func Compare(ctx context.Context, standby View, primary Primary, work *watchdog.
 		if err != nil {
 			return Report{}, fmt.Errorf("find what differs in %s: %w", subjects[i].Name, err)
 		}
-		report.Differences = append(report.Differences, difference)
+		if !subjects[i].Counters || len(difference.Keys) > 0 || difference.More {
+			report.Differences = append(report.Differences, difference)
+		}
 	}
 	slices.SortFunc(report.Differences, func(a, b Difference) int { return cmp.Compare(a.Subject, b.Subject) })
 	report.Equal = len(report.Differences) == 0
@@ -148,6 +150,9 @@ func name(ctx context.Context, standby View, primary Primary, index int, buckets
 			return difference, err
 		}
 		if !ours.Cut {
+			if subject.Counters {
+				capCounters(ours.Items, theirs.Items)
+			}
 			keys := differingKeys(theirs.Items, ours.Items)
 			difference.Keys, difference.More = keys[:min(len(keys), maxKeys)], n < len(buckets) || len(keys) > maxKeys
 			return difference, nil
@@ -155,6 +160,17 @@ func name(ctx context.Context, standby View, primary Primary, index int, buckets
 	}
 	difference.More = true
 	return difference, nil
+}
+
+// capCounters makes the standby's counters that are ahead equal to the primary's.
+func capCounters(standby, primary []Item) {
+	counts := make(map[string]uint64, len(primary))
+	for _, item := range primary {
+		counts[item.Key] = item.Hash
+	}
+	for i, item := range standby {
+		standby[i].Hash = min(item.Hash, counts[item.Key])
+	}
 }
 
 // differingKeys compares two bags of items.

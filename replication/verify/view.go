@@ -41,6 +41,8 @@ type Subject struct {
 	Name string `json:"name"`
 	// Items estimates how many items it has.
 	Items int64 `json:"items"`
+	// Counters is set if each item's Hash is a count instead, in which a standby may be ahead.
+	Counters bool `json:"counters,omitempty"`
 }
 
 // Item is a row, a page or a definition.

@@ -48,6 +48,8 @@ type appender struct {
 	unseen  unseen
 	// baseline is the schema in force, which the surveyor keeps.
 	baseline atomic.Pointer[Baseline]
+	// aligning counts those who need a journal commit after each of the database's.
+	aligning atomic.Int32
 
 	// reached is the LSN before which the journal has every commit, and confirmed
 	// the one that a restart would know of too.
@@ -125,7 +127,7 @@ func (a *appender) take(batches []batch, work *watchdog.Work) error {
 			if message[0] != commitMessage {
 				continue
 			}
-			if all.commits--; all.commits == 0 {
+			if all.commits--; all.commits == 0 || a.aligning.Load() > 0 {
 				if err := a.pause(); err != nil {
 					return err
 				}
