@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/replagent/replagent/internal/postgres/change"
@@ -169,7 +168,5 @@ func Permanent(err error) bool {
 	if _, drifted := errors.AsType[*schema.DriftError](err); drifted || errors.Is(err, ErrMismatch) {
 		return true
 	}
-	// Unsupported, bad data, a constraint, a routine, a name or privilege, a limit, PL/pgSQL.
-	code := server.Code(err)
-	return code != "" && slices.Contains([]string{"0A", "22", "23", "2F", "38", "39", "42", "54", "P0"}, code[:2])
+	return server.Permanent(err)
 }

@@ -52,6 +52,7 @@ type running struct {
 	meta      *transfer.Meta
 	start     stream.Position
 	snapshots *snapshots
+	resync    resync
 	// readers and expires are guarded by Exporter.mu.
 	readers int
 	expires time.Time
@@ -159,8 +160,10 @@ func (e *Exporter) Read(ctx context.Context, req copy.Request, send sendFunc, wo
 		err = sendSchema(s, req.Cursor.Parts[req.Part], send)
 	case req.Part == c.meta.MendPart():
 		err = (&mender{job: job{e, c, s, send, work}, history: history}).run(ctx, req.Cursor)
+	case req.Part == c.meta.ComparePart():
+		err = job{e, c, s, send, work}.compare(ctx, req)
 	default:
-		err = job{e, c, s, send, work}.sendRange(ctx, c.meta.Ranges[req.Part-1], req.Cursor.Parts[req.Part])
+		err = job{e, c, s, send, work}.sendRange(ctx, req)
 	}
 	if err != nil {
 		err = e.explain(ctx, c, err, work)

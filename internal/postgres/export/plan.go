@@ -80,7 +80,8 @@ func (e *Exporter) Plan(ctx context.Context, id string, work *watchdog.Work) (co
 	if err != nil {
 		return copy.Plan{}, err
 	}
-	plan.Parts = append(plan.Parts, copy.Part{Name: "the rows that changed meanwhile", Stage: transfer.MendStage})
+	plan.Parts = append(plan.Parts, copy.Part{Name: "the rows that changed meanwhile", Stage: transfer.MendStage},
+		copy.Part{Name: "the comparison with what the standby has", Stage: transfer.SchemaStage})
 	plan.Meta, err = codec.Marshal(&meta)
 	return plan, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/replagent/replagent/copy"
+	"github.com/replagent/replagent/internal/postgres/digest"
 	"github.com/replagent/replagent/internal/postgres/mvcc"
 	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/transfer"
@@ -26,15 +27,29 @@ type rangeReader struct {
 	transfer.Range
 	table *schema.Table
 	mark  transfer.RangeMark
+	sieve *sieve
 	out   outbox
 	limit int
 	done  bool
 }
 
-func (j job) sendRange(ctx context.Context, part transfer.Range, from copy.Progress) (err error) {
+func (j job) sendRange(ctx context.Context, req copy.Request) (err error) {
+	part, from := j.copy.meta.Ranges[req.Part-1], req.Cursor.Parts[req.Part]
 	r := rangeReader{Range: part, table: j.schema.Tables[part.Table], out: outbox{send: j.send, bytes: from.Bytes}, limit: firstSliceRows}
 	if r.mark, err = transfer.ReadRangeMark(bytes.Clone(from.Mark)); err != nil {
 		return err
+	}
+	if r.sieve, err = j.sieveOf(req, part.Table); err != nil {
+		return err
+	}
+	switch {
+	case r.sieve == nil && r.mark.Sieved:
+		return fmt.Errorf("%w: the standby no longer keeps %s", copy.ErrStalePlan, r.table.Name)
+	case r.sieve != nil && r.mark.First.IsZero():
+		r.mark = transfer.RangeMark{First: r.sieve.compared, Last: r.sieve.compared, Sieved: true}
+		if r.sieve.stale.Len() == 0 {
+			return j.send(nil, copy.Progress{Mark: r.mark.Encode(), Done: true})
+		}
 	}
 	for !r.done {
 		var wanted mvcc.Snapshot
@@ -59,6 +74,8 @@ func (j job) sendRange(ctx context.Context, part transfer.Range, from copy.Progr
 func (r *rangeReader) enter(snapshot mvcc.Snapshot, file uint32) {
 	fresh := transfer.RangeMark{First: snapshot, Last: snapshot, File: file}
 	switch {
+	case r.mark.After == nil && r.mark.Sieved && (r.table.Rereadable() || snapshot.Equal(r.mark.First)):
+		r.mark.Last, r.mark.File = snapshot, file
 	case r.mark.After == nil:
 		r.mark = fresh
 	case r.Physical && file != r.mark.File, !r.table.Rereadable() && !snapshot.Equal(r.mark.First):
@@ -129,14 +146,18 @@ type query struct {
 
 func (r *rangeReader) query() (q query) {
 	list, formats := selection(r.table)
+	chosen := "true"
+	if r.mark.Sieved {
+		chosen, r.limit = digest.In(r.table, r.sieve.stale), min(r.limit, r.sieve.limit())
+	}
 	if r.Physical {
 		q.formats = append(formats, pgx.BinaryFormatCode) //nolint:gocritic // formats is not used again
 		q.values, q.valueFormats = r.mark.After, []int16{pgx.BinaryFormatCode}
 		if q.values == nil {
 			q.values = [][]byte{make([]byte, 6)}
 		}
-		q.sql = fmt.Sprintf("SELECT %s FROM ONLY %s t WHERE t.ctid > $1::tid LIMIT %d",
-			strings.TrimPrefix(list+", t.ctid", ", "), r.table.SQL(), r.limit)
+		q.sql = fmt.Sprintf("SELECT %s FROM ONLY %s t WHERE t.ctid > $1::tid AND %s LIMIT %d",
+			strings.TrimPrefix(list+", t.ctid", ", "), r.table.SQL(), chosen, r.limit)
 		return q
 	}
 	after := r.mark.After
@@ -144,7 +165,7 @@ func (r *rangeReader) query() (q query) {
 		after = r.After
 	}
 	q.formats = formats
-	where := q.bound(r.table, ">", after) + " AND " + q.bound(r.table, "<=", r.Through)
+	where := q.bound(r.table, ">", after) + " AND " + q.bound(r.table, "<=", r.Through) + " AND " + chosen
 	q.sql = fmt.Sprintf("SELECT %s FROM ONLY %s t WHERE %s ORDER BY %s LIMIT %d", list, r.table.SQL(), where, keyList(r.table), r.limit)
 	return q
 }

@@ -37,8 +37,18 @@ type role struct {
 // Tables replaces what the database holds with empty tables and all that they
 // need. If thorough is set, it also drops schemas and extensions that the primary lacks.
 func (r *Restorer) Tables(ctx context.Context, thorough bool) error {
+	return r.DB.Do(ctx, "create the schema", r.Work, func(conn *pgx.Conn) error {
+		if err := r.wipe(ctx, conn, thorough); err != nil {
+			return fmt.Errorf("remove what was there: %w", err)
+		}
+		return r.build(ctx, conn, r.Schema.Objects)
+	})
+}
+
+// build makes those of some objects that come before the rows.
+func (r *Restorer) build(ctx context.Context, conn *pgx.Conn, wanted []*schema.Object) error {
 	var early, grants []*schema.Object
-	for _, o := range r.Schema.Objects {
+	for _, o := range wanted {
 		switch {
 		case o.Late:
 		case o.Kind == "ACL":
@@ -47,27 +57,22 @@ func (r *Restorer) Tables(ctx context.Context, thorough bool) error {
 			early = append(early, o)
 		}
 	}
-	return r.DB.Do(ctx, "create the schema", r.Work, func(conn *pgx.Conn) error {
-		if err := r.wipe(ctx, conn, thorough); err != nil {
-			return fmt.Errorf("remove what was there: %w", err)
-		}
-		if err := r.createRoles(ctx, conn); err != nil {
+	if err := r.createRoles(ctx, conn); err != nil {
+		return err
+	}
+	for objects := range slices.Chunk(slices.Concat(early, grants), objectsAtOnce) {
+		if err := pgx.BeginFunc(ctx, conn, func(pgx.Tx) error {
+			for _, o := range objects {
+				if err := r.create(ctx, conn, o); err != nil {
+					return fmt.Errorf("%s: %w", o, err)
+				}
+			}
+			return nil
+		}); err != nil {
 			return err
 		}
-		for objects := range slices.Chunk(slices.Concat(early, grants), objectsAtOnce) {
-			if err := pgx.BeginFunc(ctx, conn, func(pgx.Tx) error {
-				for _, o := range objects {
-					if err := r.create(ctx, conn, o); err != nil {
-						return fmt.Errorf("%s: %w", o, err)
-					}
-				}
-				return nil
-			}); err != nil {
-				return err
-			}
-		}
-		return r.nameNotNulls(ctx, conn)
-	})
+	}
+	return r.nameNotNulls(ctx, conn)
 }
 
 func (r *Restorer) nameNotNulls(ctx context.Context, conn *pgx.Conn) error {

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -58,6 +59,13 @@ func Code(err error) string {
 		return failure.Code
 	}
 	return ""
+}
+
+// Permanent reports whether the server would refuse the same statement again: for being
+// unsupported, bad data, a constraint, a dependency, a routine, a name or privilege, a limit, or PL/pgSQL.
+func Permanent(err error) bool {
+	code := Code(err)
+	return code != "" && slices.Contains([]string{"0A", "22", "23", "2B", "2F", "38", "39", "3F", "42", "54", "P0"}, code[:2])
 }
 
 // Unreachable reports whether an error in connecting may pass by itself, as

@@ -21,8 +21,8 @@ const addedQuery = `
 	SELECT EXISTS (SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.relkind = 'r' AND ` + schema.UserRelation + `
 	  AND (n.nspname::text COLLATE "default", c.relname::text COLLATE "default") NOT IN (SELECT schema_name, table_name FROM ` + tableTable + `))`
 
-// Begin records that a copy has begun. What the database holds goes when the
-// new schema has arrived, and has been set aside by then if it may be the only copy.
+// Begin records that a copy has begun. Unless that is a resync, what the database holds
+// goes when the new schema has arrived, and has been set aside by then if it may be the only copy.
 func (t *Target) Begin(ctx context.Context, plan copy.Plan, why copy.Reason, work *watchdog.Work) error {
 	t.Close()
 	meta, err := transfer.ReadMeta(plan)
@@ -50,7 +50,7 @@ func (t *Target) Begin(ctx context.Context, plan copy.Plan, why copy.Reason, wor
 	if holding.Contents == replication.Foreign && why != copy.ReasonOverwrite {
 		return fmt.Errorf("the database is no longer empty: %s", holding.Detail)
 	}
-	keep := holding.Contents != replication.Empty && (why == copy.ReasonDiverged || why == copy.ReasonOverwrite || added)
+	resync, keep := approach(why, before, holding, added)
 	// The fence comes first, or a write could land after the dump and be lost.
 	if err := t.db.Do(ctx, "make the database read-only", work, func(conn *pgx.Conn) error { return t.fence(ctx, conn) }); err != nil {
 		return err
@@ -61,11 +61,11 @@ func (t *Target) Begin(ctx context.Context, plan copy.Plan, why copy.Reason, wor
 		}
 	}
 	return t.db.Do(ctx, "record the copy's plan", work, func(conn *pgx.Conn) error {
-		return t.record(ctx, conn, plan, before == nil, keep || (before != nil && before.copying && before.thorough))
+		return t.record(ctx, conn, plan, resync, before == nil, keep || (before != nil && before.copying && before.thorough))
 	})
 }
 
-func (t *Target) record(ctx context.Context, conn *pgx.Conn, plan copy.Plan, first, thorough bool) (err error) {
+func (t *Target) record(ctx context.Context, conn *pgx.Conn, plan copy.Plan, resync *resync, first, thorough bool) (err error) {
 	begin := []string{"BEGIN"}
 	if first {
 		// It may have been a primary, whose slot would pin WAL for ever.
@@ -78,6 +78,12 @@ func (t *Target) record(ctx context.Context, conn *pgx.Conn, plan copy.Plan, fir
 		return err
 	}
 	if err := storePlan(ctx, conn, plan, thorough); err != nil {
+		return err
+	}
+	if err := resync.store(ctx, conn); err != nil {
+		return err
+	}
+	if err := server.ExecEach(ctx, conn, dropStages); err != nil {
 		return err
 	}
 	if err := server.Exec(ctx, conn, durably); err != nil {
@@ -113,6 +119,3 @@ func (t *Target) matches(ctx context.Context, conn *pgx.Conn, primary transfer.P
 	}
 	return err
 }
-
-// Basis is empty: a copy never builds on what the database held before.
-func (t *Target) Basis(context.Context, *watchdog.Work) ([]byte, error) { return nil, nil }

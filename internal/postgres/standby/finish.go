@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/replagent/replagent/copy"
+	"github.com/replagent/replagent/internal/postgres/apply"
 	"github.com/replagent/replagent/internal/postgres/change"
 	"github.com/replagent/replagent/internal/postgres/mvcc"
 	"github.com/replagent/replagent/internal/postgres/restore"
@@ -28,6 +29,8 @@ func (t *Target) Finish(ctx context.Context, history stream.History, end stream.
 	err := t.finish(ctx, history, end, work)
 	if _, drifted := errors.AsType[*schema.DriftError](err); drifted {
 		err = fmt.Errorf("%w: %w", copy.ErrStalePlan, err)
+	} else if t.state.resync != nil && apply.Permanent(err) {
+		err = t.giveUpResync(ctx, err, work)
 	}
 	return t.state.position, err
 }
@@ -53,6 +56,9 @@ func (t *Target) finish(ctx context.Context, history stream.History, end stream.
 	if err := seen.foresee(ctx, history, t.state.position, end, work); err != nil {
 		return err
 	}
+	if err := t.swapAll(ctx, l, work); err != nil {
+		return err
+	}
 	restorer := restore.Restorer{DB: t.db, Schema: l.schema, Work: work, Logger: t.opts.Logger}
 	if err := restorer.Indexes(ctx); err != nil {
 		return err
@@ -68,7 +74,7 @@ func (t *Target) finish(ctx context.Context, history stream.History, end stream.
 	}); err != nil {
 		return err
 	}
-	t.state.copying, t.loading = false, nil
+	t.state.copying, t.state.resync, t.loading, t.basis = false, nil, nil, basis{}
 	history.Keep(t.state.position)
 	return nil
 }

@@ -19,21 +19,18 @@ import (
 // loading is what the parts of a copy share once its tables exist.
 type loading struct {
 	schema *schema.Schema
-	// here has the standby's own description of each of the schema's tables.
-	here []*schema.Table
+	// into has the table that takes the rows of each of the schema's, and here the standby's own description of it.
+	into, here []*schema.Table
+	staging    staging
 }
 
 // OpenPart prepares to write one part of the copy.
 func (t *Target) OpenPart(ctx context.Context, part int, work *watchdog.Work) (copy.PartWriter, error) {
 	w := &partWriter{ctx: ctx, db: t.db, part: part, work: work}
 	if part == transfer.SchemaPart {
-		return &schemaWriter{w, t}, nil
+		return &schemaWriter{partWriter: w, target: t}, nil
 	}
-	l, err := t.load(ctx, work)
-	if err != nil {
-		return nil, err
-	}
-	return &rowWriter{partWriter: w, loading: l}, nil
+	return &rowWriter{partWriter: w, target: t}, nil
 }
 
 func (t *Target) load(ctx context.Context, work *watchdog.Work) (*loading, error) {
@@ -61,7 +58,9 @@ func (t *Target) load(ctx context.Context, work *watchdog.Work) (*loading, error
 			}
 			l.here = append(l.here, byName[table.Name])
 		}
-		return nil
+		kept, err := readKept(ctx, conn)
+		l.divert(kept)
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -130,6 +129,8 @@ func (w *partWriter) Close() error {
 type schemaWriter struct {
 	*partWriter
 	target *Target
+	// misled is set if a table of the basis was made anew.
+	misled bool
 }
 
 func (w *schemaWriter) Write(chunk copy.Chunk) error {
@@ -154,7 +155,10 @@ func (w *schemaWriter) Commit(reached copy.Progress) error {
 			return err
 		}
 	}
-	return w.partWriter.Commit(reached)
+	if err := w.partWriter.Commit(reached); err != nil || !w.misled {
+		return err
+	}
+	return errNewBasis
 }
 
 func (w *schemaWriter) build() error {
@@ -166,7 +170,8 @@ func (w *schemaWriter) build() error {
 		return err
 	}
 	restorer := restore.Restorer{DB: w.db, Schema: s, Work: w.work, Logger: w.target.opts.Logger}
-	if err := restorer.Tables(w.ctx, w.target.state.thorough); err != nil {
+	kept, err := w.target.makeTables(w.ctx, &restorer, w.work)
+	if err != nil {
 		return err
 	}
 	if err := w.db.Do(w.ctx, "guard the tables against writes", w.work, func(conn *pgx.Conn) error {
@@ -186,6 +191,7 @@ func (w *schemaWriter) build() error {
 		}
 	}
 	var batch pgx.Batch
+	w.misled = w.target.keep(&batch, s, kept)
 	batch.Queue(`DELETE FROM ` + tableTable)
 	batch.Queue(`INSERT INTO `+tableTable+` SELECT * FROM unnest($1::text[], $2::text[], $3::text[])`, schemas, names, identities)
 	batch.Queue(`UPDATE `+stateTable+` SET search_path = $1`, s.SearchPath)

@@ -32,6 +32,8 @@ const (
 // which the owner inserts them.
 type rowWriter struct {
 	*partWriter
+	target *Target
+	// loading is set by the first chunk with data. The comparison has none, and does not wait for the schema.
 	*loading
 
 	// pipe feeds the COPY that is open for table, and copied has its result.
@@ -40,9 +42,12 @@ type rowWriter struct {
 	table  int
 }
 
-func (w *rowWriter) Write(chunk copy.Chunk) error {
+func (w *rowWriter) Write(chunk copy.Chunk) (err error) {
 	if len(chunk.Data) == 0 {
 		return nil
+	}
+	if w.loading, err = w.target.load(w.ctx, w.work); err != nil {
+		return err
 	}
 	op, table, body, err := transfer.Parse(chunk.Data, len(w.here))
 	if err != nil {
@@ -53,11 +58,17 @@ func (w *rowWriter) Write(chunk copy.Chunk) error {
 			return err
 		}
 	}
+	if err := w.prepare(table); err != nil {
+		return err
+	}
 	if err := w.begin(); err != nil {
 		return err
 	}
 	switch op {
 	case transfer.Clear:
+		if err := w.staging.remember(w.ctx, w.conn, op, table, nil); err != nil {
+			return err
+		}
 		return server.Exec(w.ctx, w.conn, "TRUNCATE ONLY "+w.here[table].SQL())
 	case transfer.Forget:
 		return w.forget(table, body)
@@ -74,11 +85,11 @@ func (w *rowWriter) Write(chunk copy.Chunk) error {
 }
 
 func (w *rowWriter) staged(table int) bool {
-	return w.here[table].Code || slices.ContainsFunc(w.schema.Tables[table].Columns, func(c schema.Column) bool { return !c.Binary })
+	return w.here[table].Code || slices.ContainsFunc(w.into[table].Columns, func(c schema.Column) bool { return !c.Binary })
 }
 
 func (w *rowWriter) startCopy(table int) error {
-	t := w.schema.Tables[table]
+	t := w.into[table]
 	into := t.Target()
 	if w.staged(table) {
 		into = stageTable
@@ -116,7 +127,7 @@ func (w *rowWriter) endCopy() error {
 	if err := <-w.copied; err != nil || !w.staged(w.table) {
 		return err
 	}
-	t, here := w.schema.Tables[w.table], w.here[w.table]
+	t, here := w.into[w.table], w.here[w.table]
 	values := t.Each(func(i int, c schema.Column) string {
 		if c.Binary {
 			return fmt.Sprintf("c%d", i)
@@ -142,13 +153,16 @@ func (w *rowWriter) endCopy() error {
 // forget deletes rows by key. The table's own indexes come later, since until
 // it is mended it may hold a row twice, so it gets one for the purpose.
 func (w *rowWriter) forget(table int, body []byte) error {
-	t, here := w.schema.Tables[table], w.here[table]
+	t, here := w.into[table], w.here[table]
 	r := codec.NewReader(body)
 	keys := r.List()
 	if len(keys) != len(t.Key) {
 		r.Fail()
 	}
 	if err := r.Err("a chunk of keys"); err != nil {
+		return err
+	}
+	if err := w.staging.remember(w.ctx, w.conn, transfer.Forget, table, keys); err != nil {
 		return err
 	}
 	columns := make([]string, len(t.Key))

@@ -24,7 +24,7 @@ const (
 	partTable   = server.Name + ".part"
 	schemaTable = server.Name + ".schema_chunk"
 	tableTable  = server.Name + ".copied_table"
-	copyTables  = planTable + ", " + partTable + ", " + schemaTable + ", " + restore.StepTable
+	copyTables  = planTable + ", " + partTable + ", " + schemaTable + ", " + restore.StepTable + ", " + resyncTables
 )
 
 // Default privileges of the agent's role must not open the schema to others.
@@ -46,7 +46,7 @@ const install = installSchema + `;
 	CREATE TABLE ` + schemaTable + ` (start int8 PRIMARY KEY, data bytea NOT NULL);
 	CREATE TABLE ` + restore.StepTable + ` (id text PRIMARY KEY);
 	CREATE TABLE ` + tableTable + ` (schema_name text, table_name text, replaced_identity text NOT NULL, PRIMARY KEY (schema_name, table_name));
-	` + refuseFunction + ";" + owner.Install
+	` + installResync + refuseFunction + ";" + owner.Install
 
 // durably ends a transaction that must outlast a crash. Others need not wait for the disk.
 const durably = "SET LOCAL synchronous_commit = local; COMMIT"
@@ -61,6 +61,8 @@ type state struct {
 	thorough bool
 	// stopped is why the changes after position could not be applied, if they could not.
 	stopped string
+	// resync is set while a copy that keeps tables is under way.
+	resync *resync
 }
 
 // ErrForeignSchema means that the user has a schema with the agent's name.
@@ -98,7 +100,10 @@ func readState(ctx context.Context, conn *pgx.Conn) (*state, error) {
 		return nil, fmt.Errorf("read %s: %w", stateTable, err)
 	}
 	s.position.Epoch, s.position.Offset, s.position.Hash = stream.Epoch(epoch), stream.Offset(offset), uint64(hash)
-	return &s, nil
+	if s.copying {
+		s.resync, err = readResync(ctx, conn)
+	}
+	return &s, err
 }
 
 // moveSQL records a position, provided that the table still has the one before.

@@ -47,6 +47,7 @@ type Target struct {
 	history stream.History
 	state   *state
 	stream  *replayer
+	basis   basis
 	// renew is set from the first Recover that sees the database to the next
 	// copy, if Overwrite is set and the replica had stopped.
 	renew, recovered bool
@@ -71,7 +72,7 @@ func (t *Target) Close() {
 	}
 }
 
-// SetAside lists the dumps of data that copies have replaced.
+// SetAside lists the files of data that copies have replaced.
 func (t *Target) SetAside() []replication.SetAside { return t.aside.list() }
 
 // Recover finds out what the database holds.

@@ -36,4 +36,15 @@
 // finds the table empty. Such a table lacks rows that its snapshot had, so
 // replay skips every change to a table that a later TRUNCATE wipes out.
 // An ALTER TABLE that rewrites is a schema change, and ends the plan.
+//
+// # Resync
+//
+// A standby that keeps its tables describes them in a [Basis]. Beside the schema,
+// the primary sums each of them under one snapshot, and the [Comparison] records
+// that snapshot and the buckets that differ. The other buckets are then just what
+// a range would have read under it, so ranges send only the rows of those that
+// differ, that snapshot counts as their oldest, and the argument above holds.
+//
+// The standby gathers what arrives for a kept table, and notes what it is told to
+// forget or clear. Only at the finish does it change the table, in one transaction.
 package transfer

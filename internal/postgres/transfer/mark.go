@@ -20,11 +20,13 @@ type RangeMark struct {
 	File uint32
 	// After is the key or ctid of the last row, and nil before the first.
 	After [][]byte
+	// Sieved is set if only the rows of stale buckets are sent. First is then the snapshot of the comparison.
+	Sieved bool
 }
 
 // Encode returns the mark as a chunk carries it.
 func (m RangeMark) Encode() []byte {
-	return codec.AppendList(codec.AppendUint(m.Last.Append(m.First.Append(nil)), uint64(m.File)), m.After)
+	return codec.AppendList(codec.AppendUint(m.Last.Append(m.First.Append(flag(m.Sieved))), uint64(m.File)), m.After)
 }
 
 // ReadRangeMark is the inverse of Encode. No mark gives the zero value.
@@ -33,7 +35,7 @@ func ReadRangeMark(data []byte) (RangeMark, error) {
 		return RangeMark{}, nil
 	}
 	r := codec.NewReader(data)
-	m := RangeMark{First: mvcc.Read(&r), Last: mvcc.Read(&r), File: uint32(r.Uint()), After: r.List()}
+	m := RangeMark{Sieved: r.Byte() != 0, First: mvcc.Read(&r), Last: mvcc.Read(&r), File: uint32(r.Uint()), After: r.List()}
 	return m, r.Err(aMark)
 }
 
@@ -51,11 +53,14 @@ type MendMark struct {
 
 // Encode returns the mark as a chunk carries it.
 func (m MendMark) Encode() []byte {
-	out := []byte{0}
-	if m.Blurred {
-		out[0] = 1
+	return codec.AppendUint(change.AppendPosition(m.Until.Append(m.Since.Append(flag(m.Blurred))), m.Position), m.Records)
+}
+
+func flag(set bool) []byte {
+	if set {
+		return []byte{1}
 	}
-	return codec.AppendUint(change.AppendPosition(m.Until.Append(m.Since.Append(out)), m.Position), m.Records)
+	return []byte{0}
 }
 
 // ReadMendMark is the inverse of Encode. No mark gives the zero value.

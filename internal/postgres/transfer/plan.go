@@ -8,7 +8,7 @@ import (
 	"github.com/replagent/replagent/internal/postgres/codec"
 )
 
-// SchemaPart is the first part of a plan. Range i is part i+1, and the mend is the last.
+// SchemaPart is the first part of a plan. Range i is part i+1. The mend follows, and then the comparison.
 const SchemaPart = 0
 
 // The stages of a plan.
@@ -45,8 +45,11 @@ type Range struct {
 	After, Through [][]byte
 }
 
-// MendPart returns the index of the last part.
+// MendPart returns the index of the part that is read last.
 func (m *Meta) MendPart() int { return len(m.Ranges) + 1 }
+
+// ComparePart returns the index of the part that compares a standby's basis, beside the schema.
+func (m *Meta) ComparePart() int { return len(m.Ranges) + 2 }
 
 // ReadMeta decodes the engine's part of a plan, and checks it against the rest.
 func ReadMeta(plan copy.Plan) (*Meta, error) {
@@ -56,7 +59,7 @@ func ReadMeta(plan copy.Plan) (*Meta, error) {
 		return nil, err
 	}
 	outside := func(r Range) bool { return r.Table < 0 || r.Table >= meta.Tables }
-	if len(plan.Parts) != meta.MendPart()+1 || meta.Tables > len(meta.Ranges) || slices.ContainsFunc(meta.Ranges, outside) {
+	if len(plan.Parts) != meta.ComparePart()+1 || meta.Tables > len(meta.Ranges) || slices.ContainsFunc(meta.Ranges, outside) {
 		return nil, fmt.Errorf("%s %w", what, codec.ErrDamaged)
 	}
 	return meta, nil
