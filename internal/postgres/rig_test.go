@@ -15,6 +15,7 @@ import (
 
 	"github.com/replagent/replagent/internal/journal"
 	"github.com/replagent/replagent/internal/pgtest"
+	"github.com/replagent/replagent/internal/postgres/standby"
 	"github.com/replagent/replagent/replication"
 	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
@@ -93,10 +94,12 @@ func (b *rig) cursor() copy.Cursor {
 	return b.begin()
 }
 
-func (b *rig) begin() copy.Cursor {
+func (b *rig) begin() copy.Cursor { return b.beginFor(copy.ReasonBehind) }
+
+func (b *rig) beginFor(why copy.Reason) copy.Cursor {
 	plan, err := b.source.Plan(b.t.Context(), rand.Text(), &b.work)
 	require.NoError(b.t, err)
-	require.NoError(b.t, b.target.Begin(b.t.Context(), plan, copy.ReasonBehind, &b.work))
+	require.NoError(b.t, b.target.Begin(b.t.Context(), plan, why, &b.work))
 	return copy.NewCursor(plan)
 }
 
@@ -114,7 +117,9 @@ func (b *rig) try(after func(stage int) (cut bool)) (finished bool, err error) {
 		mu          sync.Mutex
 		cut         bool
 	)
-	end, err := copy.Send(ctx, b.source, cursor, nil, func(chunk copy.Chunk) error {
+	basis, err := b.target.Basis(ctx, &b.work)
+	require.NoError(b.t, err)
+	end, err := copy.Send(ctx, b.source, cursor, basis, func(chunk copy.Chunk) error {
 		mu.Lock()
 		defer mu.Unlock()
 		if cut {
@@ -135,6 +140,8 @@ func (b *rig) try(after func(stage int) (cut bool)) (finished bool, err error) {
 	}, &b.work)
 	if errors.Is(err, errCut) {
 		return false, nil
+	} else if errors.Is(err, standby.ErrNewBasis) {
+		return b.try(after)
 	} else if err != nil {
 		return false, err
 	}

@@ -26,6 +26,10 @@ func (d database) Tamper(t *testing.T, key int64) {
 	d.tamper(t, fmt.Sprint("UPDATE kv SET value = value || 'x' WHERE key = ", key))
 }
 
+func TestVerifyConformance(t *testing.T) {
+	enginetest.VerifyConformance(t, func(t *testing.T) enginetest.Damager { return newDatabase(t) })
+}
+
 // replicated returns a pair whose standby has caught up.
 func replicated(t *testing.T, from, to database) *enginetest.Pair {
 	p := enginetest.NewPair(t, from, to)
@@ -37,7 +41,7 @@ func replicated(t *testing.T, from, to database) *enginetest.Pair {
 // differences returns a line for each key that differs, or for a subject that has none to name.
 func differences(t *testing.T, p *enginetest.Pair) (lines []string) {
 	t.Helper()
-	report, err := p.Standby.Verify(t.Context())
+	report, err := p.B.Verify(t.Context())
 	require.NoError(t, err)
 	for _, d := range report.Differences {
 		if len(d.Keys) == 0 {

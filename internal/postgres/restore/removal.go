@@ -21,6 +21,9 @@ func (s *survey) removal(o *schema.Object) (statements string, host *schema.Obje
 	if statements = undo(o); statements != "" || o.Kind == "DEFAULT ACL" {
 		return statements, o
 	}
+	if slices.ContainsFunc(s.surplus, func(other *schema.Object) bool { return slices.Contains(o.Needs, other.ID) }) {
+		return "", o // it goes with that one
+	}
 	for _, other := range s.here.Objects {
 		namesake := other.Namespace == o.Namespace && other.Name == o.Name
 		if slices.Contains(o.Needs, other.ID) && other.Drop != "" && (namesake || (host == nil && other.Kind == "TABLE")) {

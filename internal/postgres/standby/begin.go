@@ -56,6 +56,9 @@ func (t *Target) Begin(ctx context.Context, plan copy.Plan, why copy.Reason, wor
 		return err
 	}
 	if keep {
+		if before != nil && before.resync != nil {
+			why = before.resync.Reason
+		}
 		if err := t.aside.dump(ctx, t.db, why, t.opts.Logger, work); err != nil {
 			return fmt.Errorf("set the database aside: %w", err)
 		}

@@ -158,7 +158,7 @@ func (w *schemaWriter) Commit(reached copy.Progress) error {
 	if err := w.partWriter.Commit(reached); err != nil || !w.misled {
 		return err
 	}
-	return errNewBasis
+	return ErrNewBasis
 }
 
 func (w *schemaWriter) build() error {

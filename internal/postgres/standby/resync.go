@@ -45,8 +45,8 @@ type resync struct {
 	Failed bool
 }
 
-// errNewBasis ends the link, since only a new one can tell the primary.
-var errNewBasis = errors.New("tables whose definitions differed were made anew, and the copy goes on by sending them whole")
+// ErrNewBasis ends the link, since only a new one can tell the primary.
+var ErrNewBasis = errors.New("tables whose definitions differed were made anew, and the copy goes on by sending them whole")
 
 // readResync returns nil unless one is under way.
 func readResync(ctx context.Context, conn *pgx.Conn) (*resync, error) {
