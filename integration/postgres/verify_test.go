@@ -2,6 +2,8 @@ package postgres_test
 
 import (
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -169,5 +171,7 @@ func TestRestoredPrimaryIsFollowedAndTheStandbysNewerRowsAreKept(t *testing.T) {
 	p.requireIDs("1 3")
 	kept := p.standby.Status().SetAside
 	require.Len(t, kept, 1)
-	require.Contains(t, p.target.Output(t, "pg_restore", "--file=-", kept[0].Path), "20202")
+	rows, err := os.ReadFile(filepath.Join(kept[0].Path, "public.t.csv"))
+	require.NoError(t, err)
+	require.Equal(t, "id\n20202\n", string(rows))
 }

@@ -6,6 +6,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/replagent/replagent/copy"
+	"github.com/replagent/replagent/replication/stream"
+
 	"github.com/replagent/replagent/internal/postgres/apply"
 	"github.com/replagent/replagent/replication"
 )
@@ -88,7 +91,7 @@ func TestOverwriteRenewsOnlyAReplicaThatHadStopped(t *testing.T) {
 	b.from.Exec(t, "INSERT INTO t VALUES (1)")
 	b.from.Exec(t, "CREATE INDEX fresh ON t (k)")
 	for range 2 {
-		require.ErrorContains(t, b.catchUp(), "INDEX public.fresh was added; to take a fresh copy, restart this standby with --overwrite")
+		require.ErrorContains(t, b.catchUp(), "INDEX public.fresh was added; to fetch what differs, run replagent verify --repair")
 	}
 	require.Equal(t, "1", b.to.Query(t, "TABLE t"))
 
@@ -118,14 +121,26 @@ func TestNewCopyReplacesEveryKindOfObject(t *testing.T) {
 		ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC; ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC;
 		ALTER DEFAULT PRIVILEGES IN SCHEMA s GRANT USAGE ON SEQUENCES TO PUBLIC;`
 	b := replica(t, objects)
-	b.begin()
-	require.True(t, b.send(never))
-
-	b.requireSameSchema()
+	renew := func(why copy.Reason) {
+		b.beginFor(why)
+		require.True(t, b.send(never))
+		b.requireSameSchema()
+	}
+	renew(copy.ReasonBehind)
 	require.Empty(t, b.target.SetAside(), "a replica that is only behind has nothing to lose")
 
 	b.to.Script(t, tamper+"CREATE TABLE report AS SELECT 1 a;")
-	b.begin()
+	renew(copy.ReasonBehind)
 	require.Len(t, b.target.SetAside(), 1)
 	require.Contains(t, b.to.Output(t, "pg_restore", "--list", b.target.SetAside()[0].Path), "TABLE DATA public report")
+
+	renew(copy.ReasonOverwrite)
+
+	// A resync, too, can drop each of them.
+	b.from = newDatabase(t)
+	b.from.Exec(t, "CREATE TABLE other ()")
+	b.stop()
+	require.NoError(t, b.journal.Reset(stream.Position{Cluster: "test", Epoch: 2}))
+	b.startSource()
+	renew(copy.ReasonBehind)
 }

@@ -27,7 +27,7 @@ const (
 )
 
 // FreshCopy is the way on for a replica that has stopped.
-const FreshCopy = "to take a fresh copy, restart this standby with --overwrite"
+const FreshCopy = "to fetch what differs, run replagent verify --repair, or restart this standby with --overwrite"
 
 // replayer applies journal transactions, and moves the state's position with them.
 type replayer struct {
