@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
@@ -33,7 +34,11 @@ func newPair(t *testing.T) *pair {
 	p := &pair{t: t, primary: newDatabase(t), standby: newDatabase(t)}
 	p.Pair = enginetest.NewPair(t, p.primary, p.standby)
 	require.NoError(t, p.primary.Create(t.Context()))
-	p.primary.exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM n LIMIT 4000) INSERT INTO kv SELECT i, randomblob(1000) FROM n`)
+	// SQLite's own randomblob is slow under the race detector.
+	noise := make([]byte, filledBytes)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // it never fails
+	p.primary.exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM n LIMIT 4000)
+		INSERT INTO kv SELECT i, substr(?, i * 1000, 1000) FROM n`, noise)
 	return p
 }
 
@@ -50,9 +55,9 @@ func (p *pair) stallCopy() {
 	p.Until(func(s replication.Status) bool { return s.Copy.DoneBytes > filledBytes/2 })
 }
 
-func (d *database) exec(statement string) {
+func (d *database) exec(statement string, args ...any) {
 	require.NoError(d.t, d.transact(d.t.Context(), "rwc", func(tx *sql.Tx) error {
-		_, err := tx.Exec(statement)
+		_, err := tx.Exec(statement, args...)
 		return err
 	}))
 }
