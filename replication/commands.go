@@ -21,7 +21,7 @@ func (n *Node) inRole(ctx context.Context, lead func(context.Context, *primary) 
 	err := n.recast.Until(ctx, func() bool {
 		term, p, s = n.roles()
 		leads := n.cluster.record().Primary == n.self.ID
-		return term != nil && term.ctx.Err() == nil && (p != nil || (s != nil && !leads))
+		return term != nil && term.ctx.Err() == nil && leads == (p != nil) && (leads || s != nil)
 	})
 	if err != nil {
 		return err

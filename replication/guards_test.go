@@ -76,7 +76,7 @@ func TestAStalledStreamTripsItsGuardOnlyWhileThePrimaryIsAhead(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.fault(replication.FaultStreamStall, 0)
 		r.Start()
-		require.True(t, r.after(time.Hour).Ready)
+		require.True(t, r.after(16*time.Minute).Ready)
 		r.write(0, 10)
 		status := r.after(time.Minute + 50*time.Millisecond) // the report waits that long for more news
 		require.Positive(t, status.LagBytes)
@@ -111,8 +111,8 @@ func TestAStandbyWithShortThresholdsSetsItsPrimarysPace(t *testing.T) {
 
 func TestASourceSlowerThanTheThresholdConverges(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
-		r.source.On(enginetest.StepRead, func(ctx context.Context, _ *watchdog.Work) error { return sleep(ctx, 5*time.Minute) })
-		r.Patience = 24 * time.Hour
+		r.B.Options.Tuning.CopyStall = 4 * time.Second
+		r.source.On(enginetest.StepRead, func(ctx context.Context, _ *watchdog.Work) error { return sleep(ctx, 10*time.Second) })
 		r.Start()
 		r.requireEqual()
 		require.Positive(t, r.reconnects()[replication.CauseCopyStall])
@@ -124,14 +124,14 @@ func TestWorkThatMovesAndANamedWaitAreNotStalls(t *testing.T) {
 		release := make(chan struct{})
 		r.source.On(enginetest.StepPlan, blockUntil(release))
 		r.source.On(enginetest.StepEnd, func(ctx context.Context, work *watchdog.Work) (err error) {
-			for i := 0; i < 30 && err == nil; i++ {
+			for i := 0; i < 16 && err == nil; i++ {
 				work.Advance(1)
 				err = sleep(ctx, time.Minute)
 			}
 			return err
 		})
 		r.Start()
-		require.Equal(t, "on the primary: a lock held by pid 7", r.after(time.Hour).WaitingOn)
+		require.Equal(t, "on the primary: a lock held by pid 7", r.after(16*time.Minute).WaitingOn)
 		close(release)
 		r.requireEqual()
 		require.Empty(t, r.reconnects())
@@ -175,7 +175,7 @@ func TestABlockedDatabaseIsNotBlamedOnThePrimary(t *testing.T) {
 				if step == enginetest.StepWrite {
 					r.Start()
 				}
-				require.Equal(t, "a lock held by pid 7", r.after(time.Hour).WaitingOn)
+				require.Equal(t, "a lock held by pid 7", r.after(16*time.Minute).WaitingOn)
 				require.Empty(t, r.reconnects())
 				require.Less(t, r.Network.Sent(), int64(extra/2), "the link was not held back")
 

@@ -157,11 +157,14 @@ func (s *peerSession) acknowledged(a ack) error {
 	}
 	p.cluster.promised(s.hello.Member.ID, p.epoch, s.began.Add(a.Promise.Sent), a.Promise.Length)
 	p.mu.Lock()
-	before := s.peer.ack
+	before, first := s.peer.ack, s.peer.acked.Before(s.began)
 	if s.peer.session == s {
 		s.peer.ack, s.peer.acked = a, time.Now()
 	}
 	p.mu.Unlock()
+	if first {
+		p.joined.Notify()
+	}
 	if a.Pace != before.Pace {
 		s.repaced.Notify()
 	}

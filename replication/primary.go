@@ -29,6 +29,7 @@ type primary struct {
 	links     sync.WaitGroup
 	changed   wake.Signal
 	heldMoved wake.Signal
+	joined    wake.Signal
 	// administering is held through a handover or a removal.
 	administering turn
 

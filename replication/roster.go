@@ -22,7 +22,7 @@ func (p *primary) keepRoster(ctx context.Context) error {
 		mark   stream.Offset // the head once the roster had last changed
 	)
 	for {
-		decided := p.cluster.changed.Next()
+		decided, joined := p.cluster.changed.Next(), p.joined.Next()
 		record := p.cluster.record()
 		if record.Roster != roster {
 			roster, mark = record.Roster, p.journal.Head().Position.Offset
@@ -39,6 +39,7 @@ func (p *primary) keepRoster(ctx context.Context) error {
 		done()
 		select {
 		case <-decided:
+		case <-joined:
 		case <-time.After(p.tuning().Heartbeat.Interval / 2):
 		case <-ctx.Done():
 			return nil

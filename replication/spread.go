@@ -19,7 +19,7 @@ func (n *Node) spreadRecord(ctx context.Context) error {
 			n.greetAbsent(ctx, record, n.tuning().Heartbeat.Timeout)
 		}
 		told = record.Epoch
-		waiting, cancel := context.WithTimeout(ctx, n.tuning().Heartbeat.Timeout)
+		waiting, cancel := context.WithTimeout(ctx, n.tuning().Heartbeat.Interval)
 		_ = n.cluster.changed.Until(waiting, func() bool { return n.cluster.record().Epoch != told }) // either end will do
 		cancel()
 		if ctx.Err() != nil {
