@@ -44,3 +44,19 @@ func TestNewerPgDumpServesOlderServers(t *testing.T) {
 	opts := pgtest.Options{Version: installed[0].Version}
 	newPairOn(t, pgtest.Start(t, opts), pgtest.Start(t, opts)).replicate(keyed + "INSERT INTO t VALUES (1);").requireSame()
 }
+
+func TestKeysColumnsAndConstraintsThatVersion18Added(t *testing.T) {
+	t.Parallel()
+	opts := pgtest.Options{Version: 18}
+	p := newPairOn(t, pgtest.Start(t, opts), pgtest.Start(t, opts)).replicate(`
+		CREATE TABLE temporal(id int4range, valid int4range, v int, PRIMARY KEY (id, valid WITHOUT OVERLAPS));
+		CREATE TABLE virtual(id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) VIRTUAL, v int);
+		CREATE TABLE lax(id int PRIMARY KEY, v int);
+		INSERT INTO temporal VALUES ('[1,2)', '[10,20)', 0), ('[1,2)', '[20,30)', 0); INSERT INTO virtual(id) VALUES (1); INSERT INTO lax VALUES (1), (2);
+		ALTER TABLE lax ADD CONSTRAINT filled NOT NULL v NOT VALID, ADD CHECK (id > 5) NOT ENFORCED;`)
+
+	p.source.Exec(t, `UPDATE temporal SET v = 1; UPDATE temporal SET valid = '[0,15)' WHERE lower(valid) = 10;
+		UPDATE temporal SET valid = '[15,30)' WHERE lower(valid) = 20; UPDATE virtual SET id = 2, v = 1; UPDATE lax SET v = 1 WHERE id = 1`)
+
+	p.requireSame()
+}

@@ -262,3 +262,12 @@ CREATE FOREIGN TABLE far PARTITION OF t FOR VALUES IN (9) SERVER files OPTIONS (
 INSERT INTO t VALUES (1);
 -- change
 UPDATE near SET id = 2;
+
+-- shape: extensions and functions off the usual search path
+CREATE SCHEMA app; SET search_path = app; CREATE EXTENSION pg_trgm; CREATE EXTENSION citext; CREATE EXTENSION unaccent;
+CREATE FUNCTION plain(text) RETURNS text IMMUTABLE LANGUAGE sql AS $$ SELECT app.unaccent('app.unaccent', $1) $$;
+CREATE TABLE t(id citext PRIMARY KEY, v text, g text GENERATED ALWAYS AS (plain(v)) STORED); CREATE INDEX ON t USING gin (plain(v) gin_trgm_ops);
+CREATE TYPE two AS (a int, b xml); CREATE TABLE typed OF two (PRIMARY KEY (a));
+INSERT INTO t VALUES ('a', 'é'); INSERT INTO typed VALUES (1, '<?xml version="1.0" encoding="latin1"?><a>é</a>');
+-- change
+UPDATE app.t SET v = 'ü'; UPDATE app.typed SET a = 2; INSERT INTO app.typed VALUES (3, E'<?xml version="1.0" standalone="yes"?>\n<a/>');
