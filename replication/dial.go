@@ -3,6 +3,7 @@ package replication
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
@@ -33,7 +34,11 @@ func dial(ctx context.Context, opts Options, tuning *Tuning, address string, h h
 	if err != nil {
 		return nil, welcome{}, err
 	}
-	link, body, err := wire.Dial(ctx, address, opts.DialTLS, opts.Dial, opts.Token.helloKeys()[0], body)
+	var config *tls.Config
+	if opts.DialTLS != nil {
+		config = opts.DialTLS()
+	}
+	link, body, err := wire.Dial(ctx, address, config, opts.Dial, opts.Token.helloKeys()[0], body)
 	if err != nil {
 		return nil, welcome{}, fmt.Errorf("connect to %s: %w", redact(address), err)
 	}

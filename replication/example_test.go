@@ -34,7 +34,7 @@ func Example_engine() {
 	token, listener := replication.NewToken(), must(net.Listen("tcp", "127.0.0.1:0"))
 	url := "wss://" + listener.Addr().String()
 	start(replication.Options{Name: "a", Engine: original, Token: token, Listener: listener, Advertise: url, TLS: token.ServerTLS()})
-	standby := start(replication.Options{Name: "b", Engine: replica, Token: token, Follow: []string{url}, DialTLS: token.ClientTLS()})
+	standby := start(replication.Options{Name: "b", Engine: replica, Token: token, Follow: []string{url}, DialTLS: token.ClientTLS})
 
 	check(standby.Wait(ctx))
 	fmt.Println(replica.Get())

@@ -30,8 +30,8 @@ type Options struct {
 	// Follow lists URLs at which a member may be found. A node that has never
 	// run and follows nobody founds a cluster. From then on Dir decides its role.
 	Follow []string
-	// DialTLS is usually Token.ClientTLS.
-	DialTLS *tls.Config
+	// DialTLS is called for each connection, and is usually Token.ClientTLS.
+	DialTLS func() *tls.Config
 	// Dial, if set, replaces TCP.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Overwrite allows replacing data that is not this cluster's.

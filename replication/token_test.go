@@ -3,6 +3,7 @@ package replication_test
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"strings"
@@ -48,7 +49,11 @@ func TestAnotherTokenIsRefusedByEitherEndAndAtEitherLayer(t *testing.T) {
 			func(r *rig) { r.A.Options.TLS = other.ServerTLS() }, "certificate is not made from this token",
 		},
 		"the primary checks the standby's key": {
-			func(r *rig) { r.B.Options.DialTLS.GetClientCertificate = other.ClientTLS().GetClientCertificate }, "bad certificate",
+			func(r *rig) {
+				config := r.B.Options.DialTLS()
+				config.GetClientCertificate = other.ClientTLS().GetClientCertificate
+				r.B.Options.DialTLS = func() *tls.Config { return config }
+			}, "bad certificate",
 		},
 		"the hello holds without TLS": {
 			func(r *rig) {
@@ -78,7 +83,7 @@ func TestEachStepOfARotationWorksWithTheLast(t *testing.T) {
 			return token
 		}
 		r.B.Options.Token = parse(old)
-		r.B.Options.DialTLS = r.B.Options.Token.ClientTLS()
+		r.B.Options.DialTLS = r.B.Options.Token.ClientTLS
 		r.Start()
 		for _, text := range []string{old + "\n" + next, next + "\n" + old, next} {
 			for _, m := range r.Members {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -47,7 +46,7 @@ func writePromotion(out io.Writer, p replication.Promotion) {
 	if p.SilentSeconds < 0 {
 		fmt.Fprintln(out, "It has not been heard from since this agent started.")
 	} else if p.SilentSeconds > 0 {
-		fmt.Fprintf(out, "It was last heard from %s ago.\n", time.Duration(p.SilentSeconds*float64(time.Second)).Round(time.Millisecond))
+		fmt.Fprintf(out, "It was last heard from %s ago.\n", terminal.Seconds(p.SilentSeconds))
 	}
 	fmt.Fprintln(out, "Keep clients away from the old primary until it has rejoined as a standby.")
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -74,25 +73,6 @@ func printStatus(ctx context.Context, out io.Writer, client admin.Client, asJSON
 	return writeStatus(out, status)
 }
 
-// table aligns rows of cells, any of which may come from a peer.
-type table struct{ *tabwriter.Writer }
-
-func newTable(out io.Writer) table { return table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)} }
-
-func (t table) row(cells ...string) {
-	for i, cell := range cells {
-		cells[i] = terminal.Clean(cell)
-	}
-	fmt.Fprintln(t, strings.Join(cells, "\t"))
-}
-
-// field adds a row unless its value is empty.
-func (t table) field(name, value string) {
-	if value != "" {
-		t.row(name, value)
-	}
-}
-
 func writeStatus(out io.Writer, s replication.Status) error {
 	t := newTable(out)
 	t.field("name", s.Name)
@@ -108,9 +88,17 @@ func writeStatus(out io.Writer, s replication.Status) error {
 		t.field("primary", s.Primary)
 		t.field("lag", describeLag(s.State, s.LagBytes, s.LagSeconds))
 		t.field("copy", describeCopy(s.Copy))
+		for _, part := range s.Copy.Tables {
+			t.field("", "  "+part.Name+": "+terminal.TableProgress(part))
+		}
 		t.field("reconnects", describeReconnects(s.Reconnects))
 	} else if len(s.Standbys) == 0 {
 		t.field("standbys", "none")
+	}
+	for _, cause := range replication.Causes() {
+		if f, fired := s.LastFirings[cause]; fired {
+			t.field("last "+string(cause), describeFiring(cause, f))
+		}
 	}
 	t.field("waiting on", s.WaitingOn)
 	t.field("last error", s.LastError)
@@ -181,6 +169,14 @@ func describeReconnects(counts map[replication.Cause]int) string {
 		}
 	}
 	return cmp.Or(strings.Join(parts, ", "), "none")
+}
+
+func describeFiring(cause replication.Cause, f replication.Firing) string {
+	text := fmt.Sprintf("%s, in phase %s at cursor %s", f.Time.Local().Format(time.DateTime), f.Phase, terminal.Bytes(f.CursorBytes))
+	if cause == replication.CauseClosed {
+		return text
+	}
+	return fmt.Sprintf("%s, after %s of silence (threshold %s)", text, terminal.Seconds(f.SilenceSeconds), terminal.Seconds(f.ThresholdSeconds))
 }
 
 func standbyDetail(b replication.StandbyStatus) string {

@@ -57,3 +57,19 @@ func TestPeersCannotSteerTheTerminal(t *testing.T) {
 	}))
 	require.Equal(t, 7, strings.Count(out.String(), `x\u001b[2J\u000d\u000a\u009b`), out.String())
 }
+
+func TestStatusShowsEachTableAndEachGuardsLastFiring(t *testing.T) {
+	t.Parallel()
+	var out strings.Builder
+	require.NoError(t, writeStatus(&out, replication.Status{
+		Role: ha.RoleStandby,
+		Copy: replication.CopyStatus{TotalBytes: 4096, Tables: []replication.TableStatus{
+			{Name: "public.orders", DoneBytes: 1024, TotalBytes: 4096, BytesPerSecond: 1024, ETASeconds: 3},
+		}},
+		LastFirings: map[replication.Cause]replication.Firing{
+			replication.CauseCopyStall: {Phase: "copy", CursorBytes: 1024, ThresholdSeconds: 2, SilenceSeconds: 2.5},
+		},
+	}))
+	require.Contains(t, out.String(), "public.orders: 1.0 KiB of 4.0 KiB, 1.0 KiB/s, ETA 3s")
+	require.Regexp(t, `last copy_stall .*in phase copy at cursor 1.0 KiB, after 2.5s of silence \(threshold 2s\)`, out.String())
+}

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"slices"
@@ -24,6 +25,7 @@ type Agent struct {
 	given        config.Config
 	logger       *slog.Logger
 	certificates certificates
+	token        replication.Token
 	node         node
 	ports        ports
 	commands     net.Listener
@@ -108,12 +110,13 @@ func (a *Agent) openNode(ctx context.Context, fault *replication.Fault) error {
 		return err
 	}
 	s := a.site
+	a.token = token
 	if a.commands, err = admin.Listen(ctx, s.DataDir); err != nil {
 		return err
 	}
 	a.closers = append(a.closers, func() error { return closeListener(a.commands) })
 	options := s.options(token, a.logger)
-	options.DialTLS, options.Fault = a.certificates.client(s.TLS.Mode, token, a.addresses), fault
+	options.DialTLS, options.Fault = a.certificates.client(s.TLS.Mode, token), fault
 	if !s.HA.Witness {
 		env := s.env(r, a.logger)
 		if err := makePrivate(env.dir); err != nil {
@@ -139,15 +142,6 @@ func (s site) options(token replication.Token, logger *slog.Logger) replication.
 		options.Kind = s.engine.name()
 	}
 	return options
-}
-
-// addresses lists the URLs that this node may dial.
-func (a *Agent) addresses() []string {
-	addresses := slices.Clone(a.site.Follow)
-	for _, member := range a.node.Status().Members {
-		addresses = append(addresses, member.Address)
-	}
-	return addresses
 }
 
 // Run replicates and answers commands until ctx ends, or the application does.
@@ -197,11 +191,16 @@ func (a *Agent) Status() replication.Status { return a.node.Status() }
 // Reload applies the settings that can change while the agent runs, and logs
 // those that cannot. After an error nothing has changed.
 func (a *Agent) Reload(cfg config.Config) error {
+	token, err := readToken(a.site.TokenFile)
+	if err != nil {
+		return fmt.Errorf("read the token: %w", err)
+	}
 	if cfg.TLS.Mode == a.site.TLS.Mode {
 		if err := a.certificates.load(cfg.TLS); err != nil {
 			return err
 		}
 	}
+	a.token.Replace(token)
 	a.node.Retune(cfg.Tuning)
 	for _, key := range a.given.NeedsRestart(cfg) {
 		a.logger.Warn("setting needs a restart", "key", key)

@@ -136,7 +136,7 @@ func (s site) checkPrimary(ctx context.Context) []check.Finding {
 		return []check.Finding{{Level: check.Note, Subject: "primary", Detail: "not tried, for want of a token or certificate"}}
 	}
 	options := s.options(token, slog.New(slog.DiscardHandler))
-	options.DialTLS = c.client(s.TLS.Mode, token, func() []string { return s.Follow })
+	options.DialTLS = c.client(s.TLS.Mode, token)
 	var findings []check.Finding
 	failure := check.Problem
 	for _, url := range s.Follow {

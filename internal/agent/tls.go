@@ -3,10 +3,7 @@ package agent
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
-	"net"
-	"net/url"
 	"os"
 	"sync/atomic"
 
@@ -60,44 +57,10 @@ func (c *certificates) server(mode config.TLSMode, token replication.Token) *tls
 	}
 }
 
-// client returns the TLS with which a node dials others, whose URLs members lists.
-func (c *certificates) client(mode config.TLSMode, token replication.Token, members func() []string) *tls.Config {
+// client returns the source of the TLS with which a node dials others.
+func (c *certificates) client(mode config.TLSMode, token replication.Token) func() *tls.Config {
 	if mode == config.TLSToken {
-		return token.ClientTLS()
+		return token.ClientTLS
 	}
-	return &tls.Config{
-		MinVersion: tls.VersionTLS12,
-		// The built-in check would keep the first roots for good, so verify does it.
-		InsecureSkipVerify: true,
-		VerifyConnection:   func(state tls.ConnectionState) error { return c.verify(state, members()) },
-	}
-}
-
-func (c *certificates) verify(state tls.ConnectionState, members []string) error {
-	options := x509.VerifyOptions{Roots: c.roots.Load(), Intermediates: x509.NewCertPool()}
-	for _, intermediate := range state.PeerCertificates[1:] {
-		options.Intermediates.AddCert(intermediate)
-	}
-	err := errors.New("the peer has no name to verify")
-	for _, options.DNSName = range dialedNames(state, members) {
-		if _, err = state.PeerCertificates[0].Verify(options); err == nil {
-			return nil
-		}
-	}
-	return fmt.Errorf("verify the peer's certificate (see tls.mode and tls.ca_file): %w", err)
-}
-
-// dialedNames lists the hosts that a certificate may be for. A handshake with
-// an IP address carries no name, and an empty name would match anything.
-func dialedNames(state tls.ConnectionState, members []string) []string {
-	if state.ServerName != "" {
-		return []string{state.ServerName}
-	}
-	var addresses []string
-	for _, text := range members {
-		if u, err := url.Parse(text); err == nil && net.ParseIP(u.Hostname()) != nil {
-			addresses = append(addresses, u.Hostname())
-		}
-	}
-	return addresses
+	return func() *tls.Config { return &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: c.roots.Load()} }
 }

@@ -45,7 +45,7 @@ func selfSigned(t *testing.T, host string, expires time.Time) config.TLS {
 func tomorrow() time.Time { return time.Now().Add(24 * time.Hour) }
 
 // handshake connects the two ends on loopback, as if the client had dialed address.
-func handshake(t *testing.T, server, client *tls.Config, address string) error {
+func handshake(t *testing.T, server *tls.Config, newClient func() *tls.Config, address string) error {
 	t.Helper()
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", server)
 	require.NoError(t, err)
@@ -59,7 +59,7 @@ func handshake(t *testing.T, server, client *tls.Config, address string) error {
 	}()
 	u, err := url.Parse(address)
 	require.NoError(t, err)
-	client = client.Clone()
+	client := newClient()
 	client.ServerName = u.Hostname()
 	conn, err := tls.Dial("tcp", listener.Addr().String(), client)
 	if err == nil {
@@ -93,7 +93,7 @@ func TestPeerIsVerifiedForTheHostThatWasDialed(t *testing.T) {
 			var certs certificates
 			require.NoError(t, certs.load(files))
 			token := replication.NewToken()
-			err := handshake(t, certs.server(files.Mode, token), certs.client(files.Mode, token, func() []string { return []string{c.dialed} }), c.dialed)
+			err := handshake(t, certs.server(files.Mode, token), certs.client(files.Mode, token), c.dialed)
 			if c.want == "" {
 				require.NoError(t, err)
 			} else {
@@ -110,7 +110,7 @@ func TestReloadedFilesApplyToTheNextHandshake(t *testing.T) {
 	require.NoError(t, onPrimary.load(first))
 	require.NoError(t, onStandby.load(first))
 	token := replication.NewToken()
-	server, client := onPrimary.server(first.Mode, token), onStandby.client(first.Mode, token, func() []string { return []string{address} })
+	server, client := onPrimary.server(first.Mode, token), onStandby.client(first.Mode, token)
 
 	mismatched := second
 	mismatched.KeyFile = first.KeyFile

@@ -58,7 +58,7 @@ func (c *Cluster) Add(db Database) *Member {
 	m := &Member{cluster: c, Database: db, Options: replication.Options{
 		Name: name, Token: c.token, Dir: c.t.TempDir(), Tuning: replication.DefaultTuning(),
 		Logger:    slog.New(slog.NewTextHandler(c.t.Output(), nil)).With("node", name),
-		Advertise: URL(name), Dial: c.Network.Dialer(name), TLS: c.token.ServerTLS(), DialTLS: c.token.ClientTLS(),
+		Advertise: URL(name), Dial: c.Network.Dialer(name), TLS: c.token.ServerTLS(), DialTLS: c.token.ClientTLS,
 	}}
 	if db != nil {
 		m.Options.Kind = "test"

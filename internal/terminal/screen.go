@@ -82,11 +82,20 @@ func (s *Screen) erase() {
 func CopyProgress(c replication.CopyStatus) string {
 	text := Bytes(c.DoneBytes) + " of " + Bytes(c.TotalBytes)
 	if c.BytesPerSecond > 0 && c.DoneBytes < c.TotalBytes {
-		eta := time.Duration(c.ETASeconds * float64(time.Second)).Round(time.Second)
-		text += fmt.Sprintf(", %s/s, ETA %s", Bytes(int64(c.BytesPerSecond)), eta)
+		text += fmt.Sprintf(", %s/s, ETA %s", Bytes(int64(c.BytesPerSecond)), Seconds(c.ETASeconds).Round(time.Second))
 	}
 	return text
 }
 
 // Bytes writes a size as people read it.
 func Bytes(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
+
+// TableProgress is CopyProgress for one table.
+func TableProgress(t replication.TableStatus) string {
+	return CopyProgress(replication.CopyStatus{DoneBytes: t.DoneBytes, TotalBytes: t.TotalBytes, BytesPerSecond: t.BytesPerSecond, ETASeconds: t.ETASeconds})
+}
+
+// Seconds turns a status field into a duration, to the millisecond.
+func Seconds(s float64) time.Duration {
+	return time.Duration(s * float64(time.Second)).Round(time.Millisecond)
+}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/replagent/replagent/ha"
+	"github.com/replagent/replagent/internal/terminal"
 	"github.com/replagent/replagent/replication"
 	"github.com/replagent/replagent/watchdog"
 )
@@ -36,7 +37,7 @@ type diagnosis struct {
 // diagnose judges a member whose data has not moved for the given time, which
 // is 0 if that is not known.
 func diagnose(b replication.StandbyStatus, still time.Duration) diagnosis {
-	lag := time.Duration(b.LagSeconds * float64(time.Second))
+	lag := terminal.Seconds(b.LagSeconds)
 	d := diagnosis{Tone: toneBad, Verdict: "Not ready"}
 	switch {
 	case b.State == replication.StateDisconnected:

@@ -57,11 +57,21 @@ func (h *history) record(s replication.Status, now time.Time) {
 	h.last, h.samples = s, newest(append(h.samples, next), maxSamples)
 }
 
-// recent returns the samples oldest first, and the events newest first.
-func (h *history) recent() ([]sample, []event) {
+// recent returns the samples oldest first, and the events newest first. The
+// node's own events join them, and have what is too brief for a sample.
+func (h *history) recent(own []replication.Event) ([]sample, []event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	events := slices.Clone(h.events)
+	for _, e := range own {
+		text := "became " + e.What + ": " + e.Detail
+		if e.Kind == replication.EventReconnect {
+			text = "reconnected: " + explainCause(replication.Cause(e.What))
+		}
+		events = append(events, event{At: e.Time, Text: text, Bad: true})
+	}
+	slices.SortStableFunc(events, func(a, b event) int { return a.At.Compare(b.At) })
+	events = newest(events, maxEvents)
 	slices.Reverse(events)
 	return slices.Clone(h.samples), events
 }
@@ -84,16 +94,6 @@ func moved(before, after replication.Status) (bytes int64) {
 func changes(before, after replication.Status, now time.Time) (events []event) {
 	add := func(bad bool, format string, args ...any) {
 		events = append(events, event{now, fmt.Sprintf(format, args...), bad})
-	}
-	for _, cause := range replication.Causes() {
-		if n := after.Reconnects[cause] - before.Reconnects[cause]; n == 1 {
-			add(true, "reconnected: %s", explainCause(cause))
-		} else if n > 1 {
-			add(true, "reconnected %d times: %s", n, explainCause(cause))
-		}
-	}
-	if after.Role != before.Role {
-		add(true, "changed from %s to %s", before.Role, after.Role)
 	}
 	if before.Epoch > 0 && after.Epoch != before.Epoch {
 		add(true, "epoch %d began, with %s as primary", after.Epoch, after.Primary)

@@ -24,6 +24,8 @@ const (
 	leastSpan  = time.Minute
 )
 
+const shownTables = 8
+
 // view is all that the page shows.
 type view struct {
 	Now   time.Time
@@ -43,6 +45,7 @@ type member struct {
 	// Copy is empty unless one is running.
 	Copy        string
 	Done, Total int64
+	Tables      []string
 }
 
 type plot struct{ Title, Now, Top, Span, Points string }
@@ -50,9 +53,10 @@ type plot struct{ Title, Now, Top, Span, Points string }
 func page(status func() replication.Status, past *history) http.HandlerFunc {
 	layout := template.Must(template.ParseFS(files, "page.html"))
 	return func(w http.ResponseWriter, _ *http.Request) {
-		samples, events := past.recent()
+		s := status()
+		samples, events := past.recent(s.Events)
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		if err := layout.Execute(w, newView(status(), samples, events)); err != nil {
+		if err := layout.Execute(w, newView(s, samples, events)); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	}
@@ -116,6 +120,12 @@ func newMember(b replication.StandbyStatus, role ha.Role, still time.Duration) m
 	}
 	if b.Copy.TotalBytes > 0 && (isCopying(b.State) || !b.Ready && b.Copy.DoneBytes < b.Copy.TotalBytes) {
 		m.Copy, m.Done, m.Total = terminal.CopyProgress(b.Copy), b.Copy.DoneBytes, b.Copy.TotalBytes
+		for _, table := range b.Copy.Tables[:min(len(b.Copy.Tables), shownTables)] {
+			if still >= stillAfter {
+				table.BytesPerSecond = 0
+			}
+			m.Tables = append(m.Tables, table.Name+": "+terminal.TableProgress(table))
+		}
 	}
 	return m
 }

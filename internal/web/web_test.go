@@ -100,7 +100,7 @@ func TestHistoryRecordsRatesAndCausesWithinBounds(t *testing.T) {
 	step := func() (sample, string) {
 		now = now.Add(2 * time.Second)
 		past.record(s, now)
-		samples, events := past.recent()
+		samples, events := past.recent(s.Events)
 		return samples[len(samples)-1], events[0].Text
 	}
 	step()
@@ -110,20 +110,21 @@ func TestHistoryRecordsRatesAndCausesWithinBounds(t *testing.T) {
 	require.Zero(t, latest.rate, "a position that became known is no throughput")
 	require.Equal(t, "streaming", text)
 
-	s.Position, s.LagSeconds, s.Reconnects = "1/9100", 3, map[replication.Cause]int{replication.CauseIdle: 1}
+	s.Position, s.LagSeconds = "1/9100", 3
+	s.Events = []replication.Event{{Time: now.Add(time.Second), Kind: replication.EventReconnect, What: "idle"}}
 	latest, text = step()
 	require.Equal(t, sample{at: now, lag: 3, rate: 50}, latest)
 	require.Equal(t, "reconnected: no byte arrived on the data link (idle)", text)
 
-	s.Role = ha.RolePrimary
+	s.Events = append(s.Events, replication.Event{Time: now.Add(time.Second), Kind: replication.EventRole, What: "primary", Detail: "promoted"})
 	_, text = step()
-	require.Equal(t, "changed from standby to primary", text)
+	require.Equal(t, "became primary: promoted", text)
 
 	for i := range 2 * maxSamples {
-		s.Reconnects = map[replication.Cause]int{replication.CauseClosed: i}
+		s.Failover.Armed = i%2 == 0
 		step()
 	}
-	samples, events := past.recent()
+	samples, events := past.recent(s.Events)
 	require.Len(t, samples, maxSamples)
 	require.Len(t, events, maxEvents)
 	require.Len(t, strings.Fields(newView(s, samples, events).Plots[0].Points), maxSamples)
