@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/replagent/replagent/integration/harness"
+	"github.com/replagent/replagent/integration/sqlitedb"
 	"github.com/replagent/replagent/replication"
 )
 
@@ -42,4 +43,32 @@ func TestForcedPromotionSaysWhatMayBeLost(t *testing.T) {
 	require.Equal(t, "This node is the primary, in epoch 2.\n", text(replication.Promotion{Epoch: 2}))
 	require.Regexp(t, `(?s)position 1/5.*lost.*2.0 KiB more.*1.5s ago`, text(replication.Promotion{Forced: true, Position: "1/5", MissingBytes: 2048, SilentSeconds: 1.5}))
 	require.Contains(t, text(replication.Promotion{Forced: true, SilentSeconds: -1}), "not been heard from")
+}
+
+func TestStoredRoleOverrulesTheFirstSettings(t *testing.T) {
+	t.Parallel()
+	source, replica := filledDB(t), sqlitedb.New(t)
+	a := harness.StartPrimary(t, harness.Options{DB: source.Path, Settings: harness.QuickReconnect()})
+	b := harness.StartStandby(t, a, harness.Options{
+		DB: replica.Path, Args: []string{"--overwrite"}, Settings: harness.Settings{"listen": harness.ReserveAddr(t)},
+	})
+	b.CatchUp()
+	requireExit(t, b.Run("promote", "--timeout", "1m"), 0, "primary, in epoch 2")
+	require.NoError(t, replica.Write(t.Context(), 1))
+	b.AwaitStandbys(1)
+
+	a.Stop()
+	b.Stop()
+	requireExit(t, b.Run("check"), 0, "the role primary")
+	b.Start()
+	b.AwaitStatus("writes", func(s replication.Status) bool { return s.Writable })
+	requireExit(t, a.Run("check"), 0, "the role standby", "its primary is standby")
+	a.Options.Args = []string{"--overwrite"}
+	a.Start()
+	require.NoError(t, replica.Write(t.Context(), 2))
+	a.CatchUp()
+	sqlitedb.RequireEqual(t, replica, source)
+	written, err := source.Written(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, 2, written)
 }
