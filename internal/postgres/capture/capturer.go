@@ -109,7 +109,11 @@ func (c *Capturer) Run(ctx context.Context, journal stream.Writer, started func(
 		started()
 		return sender.receive(ctx, s.appender.batches)
 	})
-	return group.Wait()
+	if err = group.Wait(); errors.Is(err, errUndecodable) {
+		// The slot would fail at the same place for ever, and keep all WAL after it.
+		return errors.Join(err, restart(journal, c.opts, err.Error()))
+	}
+	return err
 }
 
 func (c *Capturer) publishState(work *watchdog.Work, s *session) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 
 	"github.com/replagent/replagent/replication/stream"
@@ -65,4 +66,11 @@ func TestDamagedFileIsNeverBelieved(t *testing.T) {
 	got, err = load[idle](opts, idleFile)
 	require.NoError(t, err)
 	require.Nil(t, got)
+}
+
+func TestOnlyAnOversizedRowCostsTheSlot(t *testing.T) {
+	require.ErrorIs(t, decodingError(&pgconn.PgError{Code: "XX000", Message: "invalid memory alloc request size 1080000003"}), errUndecodable)
+	require.ErrorIs(t, decodingError(&pgconn.PgError{Code: "54000"}), errUndecodable)
+	require.NotErrorIs(t, decodingError(&pgconn.PgError{Code: "XX000", Message: "cache lookup failed"}), errUndecodable)
+	require.NotErrorIs(t, decodingError(&pgconn.PgError{Code: "57P01"}), errUndecodable)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -158,7 +159,7 @@ func (w *walsender) receive(ctx context.Context, batches chan<- batch) error {
 			count++
 			err = next.add(m.Data)
 		case *pgproto3.ErrorResponse:
-			err = pgconn.ErrorResponseToPgError(m)
+			err = decodingError(pgconn.ErrorResponseToPgError(m))
 		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
 			err = errors.New("the server is shutting down")
 		}
@@ -172,6 +173,18 @@ func (w *walsender) receive(ctx context.Context, batches chan<- batch) error {
 			return fmt.Errorf("read the slot: %w", err)
 		}
 	}
+}
+
+var errUndecodable = errors.New("a row is too large for the slot, which sends at most 1 GB of text")
+
+// decodingError marks the failures that come from a row's size. The server
+// reports one of them as an internal error, which is never translated.
+func decodingError(err *pgconn.PgError) error {
+	const limitExceeded, internal = "54000", "XX000"
+	if err.Code == limitExceeded || (err.Code == internal && strings.HasPrefix(err.Message, "invalid memory alloc request size")) {
+		return fmt.Errorf("%w: %w", errUndecodable, err)
+	}
+	return err
 }
 
 func (b *batch) add(data []byte) error {
