@@ -70,7 +70,9 @@ type Reason string
 const (
 	// ReasonEmpty: the standby has no complete database.
 	ReasonEmpty Reason = "empty"
-	// ReasonBehind: the primary's journal no longer reaches the standby's position.
+	// ReasonBehind: the primary's journal no longer reaches the standby's
+	// position. Nothing then proves that the primary has all that the standby
+	// does, as it may have been restored, so what is replaced is kept for a time.
 	ReasonBehind Reason = "behind"
 	// ReasonDiverged: the standby holds changes that the primary does not.
 	ReasonDiverged Reason = "diverged"
