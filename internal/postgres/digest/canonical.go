@@ -71,14 +71,18 @@ func has(nodes []node, text string) bool {
 	return slices.ContainsFunc(nodes, func(n node) bool { return n.text == text })
 }
 
+// single reports whether nodes are one value: a token, an array or a qualified name.
+func single(nodes []node) bool {
+	return len(nodes) <= 1 || (len(nodes) == 2 && nodes[0].text == "ARRAY") || (len(nodes) == 3 && nodes[1].text == ".")
+}
+
 // simplify drops the parentheses that group nothing, and the names that a server gives to columns that have none.
 func simplify(nodes []node) (out []node) {
 	and, or := has(nodes, "AND"), has(nodes, "OR")
 	for _, n := range nodes {
-		single := len(n.inside) <= 1 || (len(n.inside) == 2 && n.inside[0].text == "ARRAY")
 		merges := (and && !or && has(n.inside, "AND") && !has(n.inside, "OR")) || (or && !and && has(n.inside, "OR") && !has(n.inside, "AND"))
 		switch last := len(out) - 1; {
-		case n.text == "(" && (single || merges):
+		case n.text == "(" && (single(n.inside) || merges):
 			out = append(out, n.inside...)
 		case (n.text == `"?column?"` || n.text == "text") && last >= 0 && out[last].text == "AS" && has(nodes, "UNION"):
 			out = out[:last]
