@@ -62,6 +62,7 @@ func TestAwkwardShapesReplicate(t *testing.T) {
 
 			p.requireSame()
 			p.requireOneCopy()
+			require.Empty(t, p.verify().Differences)
 		})
 	}
 }

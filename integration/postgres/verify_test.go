@@ -99,7 +99,7 @@ func TestVerifyMissesNoSubtleDifference(t *testing.T) {
 func TestVerifyRaisesNoFalseAlarmUnderLoad(t *testing.T) {
 	t.Parallel()
 	p := newPair(t).replicate(readTestdata(t, "churn.sql") + inOwnSchemas(readShapes(t, "shapes.sql",
-		"types of every kind", "keys of unusual types", "generated columns in and out of the key", "sequences of every kind")).schema)
+		"types of every kind", "rows without a key that are equal but print differently", "generated columns in and out of the key", "sequences of every kind")).schema)
 	writes := startLoad(t, p.source, seeded("churn", 1))
 	positions := map[string]bool{}
 	for len(positions) < 4 {
@@ -162,11 +162,15 @@ func TestRestoredPrimaryIsFollowedAndTheStandbysNewerRowsAreKept(t *testing.T) {
 	p.source.Exec(t, "INSERT INTO t VALUES (20202)")
 	p.requireIDs("1 20202")
 	p.stopPrimary()
+	p.standby.Stop()
 
 	rewind()
 	p.source.Exec(t, "INSERT INTO t VALUES (3)")
 	makeNoise(t, p.source.Server)
 	p.primary.Start()
+	// The standby returns only when the journal has begun again.
+	p.primary.AwaitLogged("slot created", 2)
+	p.standby.Start()
 
 	p.requireIDs("1 3")
 	kept := p.standby.Status().SetAside
@@ -174,4 +178,22 @@ func TestRestoredPrimaryIsFollowedAndTheStandbysNewerRowsAreKept(t *testing.T) {
 	rows, err := os.ReadFile(filepath.Join(kept[0].Path, "public.t.csv"))
 	require.NoError(t, err)
 	require.Equal(t, "id\n20202\n", string(rows))
+}
+
+// resyncAcross makes changes that no slot sees, so that the standby has to find them by comparing.
+func (p *pair) resyncAcross(change string) {
+	p.t.Helper()
+	p.stopPrimary()
+	p.source.Script(p.t, "SELECT pg_drop_replication_slot(slot_name)"+ownSlot+";\n"+change)
+	p.primary.Start()
+	p.requireSame()
+}
+
+func TestResyncFindsEveryMissedMigration(t *testing.T) {
+	t.Parallel()
+	all := inOwnSchemas(readShapes(t, "migrations.sql"))
+	p := newPair(t).replicate(bystander + all.schema)
+	before := p.target.Query(t, bystanderVersion)
+	p.resyncAcross(all.change)
+	require.Equal(t, before, p.target.Query(t, bystanderVersion))
 }
