@@ -127,7 +127,7 @@ func TestNewCopyReplacesEveryKindOfObject(t *testing.T) {
 		b.requireSameSchema()
 	}
 	renew(copy.ReasonBehind)
-	require.Empty(t, b.target.SetAside(), "a replica that is only behind has nothing to lose")
+	require.Empty(t, b.target.SetAside(), "a replica that is equal has nothing to lose")
 
 	b.to.Script(t, tamper+"CREATE TABLE report AS SELECT 1 a;")
 	renew(copy.ReasonBehind)

@@ -9,17 +9,11 @@ import (
 
 	"github.com/replagent/replagent/copy"
 	"github.com/replagent/replagent/internal/postgres/capture"
-	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/server"
 	"github.com/replagent/replagent/internal/postgres/transfer"
 	"github.com/replagent/replagent/replication"
 	"github.com/replagent/replagent/watchdog"
 )
-
-// A replica that is merely behind has nothing to lose, unless someone added tables to it.
-const addedQuery = `
-	SELECT EXISTS (SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.relkind = 'r' AND ` + schema.UserRelation + `
-	  AND (n.nspname::text COLLATE "default", c.relname::text COLLATE "default") NOT IN (SELECT schema_name, table_name FROM ` + tableTable + `))`
 
 // Begin records that a copy has begun. Unless that is a resync, what the database holds
 // goes when the new schema has arrived, and has been set aside by then if it may be the only copy.
@@ -32,16 +26,10 @@ func (t *Target) Begin(ctx context.Context, plan copy.Plan, why copy.Reason, wor
 	var (
 		before  *state
 		holding replication.Holding
-		added   bool
 	)
 	if err := t.db.Do(ctx, "compare with the primary", work, func(conn *pgx.Conn) (err error) {
 		if before, holding, err = inspect(ctx, conn); err != nil {
 			return err
-		}
-		if before != nil && !before.copying {
-			if err := conn.QueryRow(ctx, addedQuery).Scan(&added); err != nil {
-				return err
-			}
 		}
 		return t.matches(ctx, conn, meta.Primary)
 	}); err != nil {
@@ -50,7 +38,7 @@ func (t *Target) Begin(ctx context.Context, plan copy.Plan, why copy.Reason, wor
 	if holding.Contents == replication.Foreign && why != copy.ReasonOverwrite {
 		return fmt.Errorf("the database is no longer empty: %s", holding.Detail)
 	}
-	resync, keep := approach(why, before, holding, added)
+	resync, keep := approach(why, before, holding)
 	// The fence comes first, or a write could land after the dump and be lost.
 	if err := t.db.Do(ctx, "make the database read-only", work, func(conn *pgx.Conn) error { return t.fence(ctx, conn) }); err != nil {
 		return err

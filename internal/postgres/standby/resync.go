@@ -25,7 +25,7 @@ const (
 	resyncTables   = resyncTable + ", " + keptTable + ", " + forgottenTable
 
 	installResync = `
-		CREATE TABLE ` + resyncTable + ` (reason text NOT NULL, began timestamptz NOT NULL, precious bool NOT NULL, failed bool NOT NULL);
+		CREATE TABLE ` + resyncTable + ` (reason text NOT NULL, began timestamptz NOT NULL, failed bool NOT NULL);
 		CREATE TABLE ` + keptTable + ` (number int PRIMARY KEY, schema_name text NOT NULL, table_name text NOT NULL,
 		  cleared bool NOT NULL DEFAULT false, swapped bool NOT NULL DEFAULT false);
 		CREATE TABLE ` + forgottenTable + ` (number int NOT NULL, key text[] NOT NULL);`
@@ -39,8 +39,6 @@ const (
 type resync struct {
 	Reason copy.Reason
 	Began  time.Time
-	// Precious is set if the database may hold what the primary never had.
-	Precious bool
 	// Failed is set once the kept tables have proved to be beyond mending.
 	Failed bool
 }
@@ -50,7 +48,7 @@ var ErrNewBasis = errors.New("tables whose definitions differed were made anew, 
 
 // readResync returns nil unless one is under way.
 func readResync(ctx context.Context, conn *pgx.Conn) (*resync, error) {
-	rows, err := server.Rows[resync](ctx, conn, `SELECT reason, began, precious, failed FROM `+resyncTable)
+	rows, err := server.Rows[resync](ctx, conn, `SELECT reason, began, failed FROM `+resyncTable)
 	if len(rows) == 0 {
 		return nil, err
 	}
@@ -58,24 +56,24 @@ func readResync(ctx context.Context, conn *pgx.Conn) (*resync, error) {
 }
 
 // approach decides how a copy deals with what the database holds: by a resync,
-// or else by replacing all, after a dump if that is set. Added says that someone
-// has put tables of their own in a replica.
-func approach(why copy.Reason, before *state, holding replication.Holding, added bool) (r *resync, dump bool) {
-	var earlier resync
-	if before != nil && before.resync != nil {
-		earlier = *before.resync
-	}
-	suspect := why == copy.ReasonDiverged || why == copy.ReasonRepair
-	precious := holding.Contents != replication.Empty && (suspect || why == copy.ReasonOverwrite || added || earlier.Precious)
+// or else by replacing all, after a dump if that is set.
+//
+// Even a replica that seems only to be behind may hold what the primary has lost,
+// since a primary that was restored from a backup can look just the same.
+func approach(why copy.Reason, before *state, holding replication.Holding) (r *resync, dump bool) {
 	switch {
-	case holding.Contents == replication.Empty || why == copy.ReasonOverwrite || earlier.Failed:
-		return nil, precious
-	case earlier.Reason != "" && !suspect:
-		why = earlier.Reason
-	case earlier.Reason == "" && before != nil && before.copying:
-		return nil, precious
+	case holding.Contents == replication.Empty:
+		return nil, false
+	case why == copy.ReasonOverwrite:
+		return nil, true
+	case before == nil || !before.copying:
+		return &resync{Reason: why, Began: time.Now()}, false
+	case before.resync == nil:
+		return nil, why == copy.ReasonDiverged
+	case before.resync.Failed:
+		return nil, true
 	}
-	return &resync{Reason: why, Began: time.Now(), Precious: precious}, false
+	return &resync{Reason: before.resync.Reason, Began: time.Now()}, false
 }
 
 // store records the resync, if it is one, with its plan.
@@ -83,7 +81,7 @@ func (r *resync) store(ctx context.Context, conn *pgx.Conn) error {
 	if r == nil {
 		return nil
 	}
-	_, err := conn.Exec(ctx, `INSERT INTO `+resyncTable+` VALUES ($1, $2, $3, false)`, r.Reason, r.Began, r.Precious)
+	_, err := conn.Exec(ctx, `INSERT INTO `+resyncTable+` VALUES ($1, $2, false)`, r.Reason, r.Began)
 	return err
 }
 
@@ -94,9 +92,6 @@ func (t *Target) makeTables(ctx context.Context, restorer *restore.Restorer, wor
 		return nil, restorer.Tables(ctx, t.state.thorough)
 	}
 	kept, err := restorer.Reconcile(ctx, func(endangered []schema.Name) error {
-		if !r.Precious {
-			return nil
-		}
 		return t.dumpTables(ctx, r.Reason, endangered, work)
 	})
 	if errors.Is(err, restore.ErrIrreconcilable) {

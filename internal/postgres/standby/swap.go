@@ -107,8 +107,7 @@ func (t *Target) swap(ctx context.Context, conn *pgx.Conn, s swap, path string, 
 		s.here.Uncheck); err != nil {
 		return err
 	}
-	r := t.state.resync
-	if err := owner.Run(ctx, conn, s.here.Owner, s.here.Mute+s.statements(r.Precious)+s.here.Unmute, path); err != nil {
+	if err := owner.Run(ctx, conn, s.here.Owner, s.here.Mute+s.statements()+s.here.Unmute, path); err != nil {
 		return err
 	}
 	var removed, added int64
@@ -116,8 +115,8 @@ func (t *Target) swap(ctx context.Context, conn *pgx.Conn, s swap, path string, 
 		pgx.QueryExecModeExec).Scan(&removed, &added); err != nil {
 		return err
 	}
-	if removed > 0 && r.Precious {
-		if err := t.aside.rows(r, s.real.Name, t.opts.Logger, work, func(out io.Writer) error {
+	if removed > 0 {
+		if err := t.aside.rows(t.state.resync, s.real.Name, t.opts.Logger, work, func(out io.Writer) error {
 			_, err := conn.PgConn().CopyTo(ctx, out, "COPY "+lostTable+" TO STDOUT (FORMAT csv, HEADER)")
 			return err
 		}); err != nil {
@@ -133,7 +132,7 @@ func (t *Target) swap(ctx context.Context, conn *pgx.Conn, s swap, path string, 
 	return err
 }
 
-func (s swap) statements(precious bool) string {
+func (s swap) statements() string {
 	const chosen = "t.ctid OPERATOR(pg_catalog.=) u.id AND u.side OPERATOR(pg_catalog.=) "
 	t, hash := s.real, digest.Row(s.real)
 	stale := fmt.Sprintf("SELECT t.ctid, %s FROM ONLY %s t", hash, t.SQL())
@@ -154,12 +153,10 @@ func (s swap) statements(precious bool) string {
 	staged += " FROM " + stagedView + " t"
 
 	sql := fmt.Sprintf(findSurplus, stale, hash, staged)
-	if precious {
-		printed := t.Each(func(_ int, c schema.Column) string {
-			return fmt.Sprintf("CASE WHEN pg_catalog.num_nonnulls(t.%s)::pg_catalog.bool THEN pg_catalog.concat(t.%[1]s) END", server.Ident(c.Name))
-		})
-		sql += fmt.Sprintf("INSERT INTO %s SELECT %s FROM ONLY %s t, %s u WHERE %s 1;", lostTable, printed, t.SQL(), surplusTable, chosen)
-	}
+	printed := t.Each(func(_ int, c schema.Column) string {
+		return fmt.Sprintf("CASE WHEN pg_catalog.num_nonnulls(t.%s)::pg_catalog.bool THEN pg_catalog.concat(t.%[1]s) END", server.Ident(c.Name))
+	})
+	sql += fmt.Sprintf("INSERT INTO %s SELECT %s FROM ONLY %s t, %s u WHERE %s 1;", lostTable, printed, t.SQL(), surplusTable, chosen)
 	values := t.Each(func(_ int, c schema.Column) string { return "t." + server.Ident(c.Name) })
 	return sql + fmt.Sprintf("DELETE FROM ONLY %s t USING %s u WHERE %s 1;", t.SQL(), surplusTable, chosen) +
 		fmt.Sprintf("INSERT INTO %s OVERRIDING SYSTEM VALUE SELECT %s FROM (%s) t, %s u WHERE %s -1;", t.Target(), values, staged, surplusTable, chosen)
