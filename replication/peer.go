@@ -95,7 +95,7 @@ func (p *primary) leave(s *peerSession) {
 
 func (k *peer) status(head stream.Position) StandbyStatus {
 	status := k.ack.Status
-	status.LagBytes = behind(head.Offset, k.ack.Applied.Offset)
+	status.Witness, status.LagBytes = k.member.Witness, behind(head.Offset, k.ack.Applied.Offset)
 	if k.session == nil {
 		status.State, status.Ready, status.WaitingOn = StateDisconnected, false, ""
 	} else {

@@ -167,6 +167,8 @@ type StandbyStatus struct {
 	Copy       CopyStatus `json:"copy"`
 	WaitingOn  string     `json:"waiting_on"`
 	LastError  string     `json:"last_error"`
+	// Witness is set if it has no database.
+	Witness bool `json:"witness"`
 	// Heartbeats counts the NOPs sent to it on its present control link.
 	Heartbeats int64 `json:"heartbeats"`
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -93,6 +94,7 @@ func (c Client) Explain(ctx context.Context, standbys int) string {
 		return err.Error()
 	}
 	parts := []string{fmt.Sprintf("%s %s is %s", s.Role, s.Name, progress(s.State, s.Copy, s.LagBytes, s.WaitingOn, s.LastError))}
+	s.Standbys = slices.DeleteFunc(s.Standbys, func(b replication.StandbyStatus) bool { return b.Witness })
 	if s.Role == ha.RolePrimary && standbys > 0 {
 		parts = append(parts, fmt.Sprintf("standbys needed: %d, seen: %d", standbys, len(s.Standbys)))
 	}
