@@ -8,6 +8,7 @@ import (
 
 	"github.com/replagent/replagent/internal/check"
 	"github.com/replagent/replagent/internal/postgres/capture"
+	"github.com/replagent/replagent/internal/postgres/ddl"
 	"github.com/replagent/replagent/internal/postgres/owner"
 	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/server"
@@ -20,6 +21,7 @@ func (c *checker) primary() {
 	c.ownNames()
 	tables := c.tables()
 	c.primaryPrivileges(tables)
+	c.schemaChanges()
 	c.leftOut()
 
 	var encoding string
@@ -159,6 +161,22 @@ func (c *checker) primaryPrivileges(tables []*schema.Table) {
 	}
 }
 
+func (c *checker) schemaChanges() {
+	var capable bool
+	if c.err == nil {
+		capable, c.err = ddl.Capable(c.ctx, c.conn)
+	}
+	if !capable {
+		c.note("schema changes", c.role+" may not install event triggers, so a schema change stops each standby until it is repaired", ddl.Enable(c.role))
+		return
+	}
+	c.ok("schema changes", "event triggers capture them")
+	if names := c.names(`SELECT pubname FROM pg_publication WHERE puballtables`); len(names) > 0 {
+		c.note("schema changes", "the publication "+list(names)+" is of all tables, so its subscribers need the agent's log too",
+			"on each: CREATE SCHEMA replagent; CREATE TABLE replagent.log (id uuid PRIMARY KEY, format int, kind text, body text);")
+	}
+}
+
 // leftOut checks for data that no stream carries.
 func (c *checker) leftOut() {
 	var large bool
@@ -175,6 +193,6 @@ func (c *checker) leftOut() {
 		c.note("extensions", "rows added to an extension's own "+list(names)+" are not replicated", "add them on the standby too")
 	}
 	if names := c.names(`SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' ORDER BY 1`); len(names) > 0 {
-		c.note("materialized views", "a standby fills "+list(names)+" once, and does not follow REFRESH", "as their owner there: BEGIN READ WRITE; REFRESH MATERIALIZED VIEW ...; COMMIT;")
+		c.note("materialized views", "a standby fills "+list(names)+" by running the query itself, so a volatile one gives other rows", "")
 	}
 }

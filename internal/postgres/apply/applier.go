@@ -8,6 +8,7 @@ import (
 
 	"github.com/replagent/replagent/internal/postgres/change"
 	"github.com/replagent/replagent/internal/postgres/codec"
+	"github.com/replagent/replagent/internal/postgres/ddl"
 	"github.com/replagent/replagent/internal/postgres/owner"
 	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/server"
@@ -29,6 +30,9 @@ type Applier struct {
 	session *session
 	tables  map[schema.Name]*table
 	bound   map[*change.Relation]binding
+
+	// altered is set while tables and bound may be out of date.
+	altered bool
 
 	touched   []*table
 	sequences map[string]change.Sequence
@@ -70,7 +74,7 @@ func (a *Applier) Close() { a.session.close() }
 func (a *Applier) Add(ctx context.Context, record *change.Record) error {
 	switch record.Kind {
 	case change.Insert, change.Update, change.Delete:
-		b, err := a.bind(record.Relation)
+		b, err := a.bind(ctx, record.Relation)
 		if err != nil {
 			return err
 		}
@@ -80,7 +84,7 @@ func (a *Applier) Add(ctx context.Context, record *change.Record) error {
 		}
 	case change.Truncate:
 		for _, relation := range record.Truncated {
-			b, err := a.bind(relation)
+			b, err := a.bind(ctx, relation)
 			if err != nil {
 				return err
 			}
@@ -100,7 +104,10 @@ func (a *Applier) Add(ctx context.Context, record *change.Record) error {
 	return a.session.start(ctx, a.statements())
 }
 
-func (a *Applier) bind(relation *change.Relation) (b binding, err error) {
+func (a *Applier) bind(ctx context.Context, relation *change.Relation) (b binding, err error) {
+	if err := a.reread(ctx); err != nil {
+		return b, err
+	}
 	b, ok := a.bound[relation]
 	if !ok {
 		if b.table = a.tables[schema.NameOf(relation)]; b.table == nil {
@@ -111,10 +118,14 @@ func (a *Applier) bind(relation *change.Relation) (b binding, err error) {
 		}
 		a.bound[relation] = b
 	}
-	if !b.touched {
-		b.touched, a.touched = true, append(a.touched, b.table)
-	}
+	a.touch(b.table)
 	return b, nil
+}
+
+func (a *Applier) touch(t *table) {
+	if !t.touched {
+		t.touched, a.touched = true, append(a.touched, t)
+	}
 }
 
 // pick puts a row of the stream in the order of the table's columns.
@@ -147,7 +158,9 @@ func (a *Applier) statements() (all []statement) {
 	clear(a.sequences)
 	return append(all, statement{
 		task: "set the sequences", arrays: arrays, rows: anyRows,
-		sql: "SELECT setval(name::regclass, value::int8, called::bool) FROM unnest($1::text[], $2::text[], $3::text[]) s (name, value, called)",
+		// They are read apart from the stream, and again after each schema change that they may be ahead of.
+		sql: `SELECT setval(seqrelid, value::int8, called::bool) FROM unnest($1::text[], $2::text[], $3::text[]) s (name, value, called),
+			LATERAL (SELECT seqrelid FROM pg_sequence WHERE seqrelid = to_regclass(name) AND value::int8 BETWEEN seqmin AND seqmax OFFSET 0) found`,
 	})
 }
 
@@ -165,7 +178,7 @@ func (a *Applier) Commit(ctx context.Context, durable bool, update string, value
 
 // Permanent reports whether an error would come again at the same change.
 func Permanent(err error) bool {
-	if _, drifted := errors.AsType[*schema.DriftError](err); drifted || errors.Is(err, ErrMismatch) {
+	if _, drifted := errors.AsType[*schema.DriftError](err); drifted || errors.Is(err, ErrMismatch) || errors.Is(err, ddl.ErrResync) {
 		return true
 	}
 	return server.Permanent(err)

@@ -40,16 +40,23 @@ func newTable(t *schema.Table) *table {
 
 func readTables(ctx context.Context, db *server.DB, work *watchdog.Work) (tables []*schema.Table, err error) {
 	err = db.Do(ctx, "read the standby's tables", work, func(conn *pgx.Conn) error {
-		if tables, err = schema.ReadTables(ctx, conn); err != nil {
-			return err
-		}
-		owners := make([]uint32, len(tables))
-		for i, t := range tables {
-			owners[i] = t.Owner
-		}
-		return owner.Admit(ctx, conn, owners)
+		tables, err = admitTables(ctx, conn)
+		return err
 	})
 	return tables, err
+}
+
+// admitTables reads the tables, and prepares to act for their owners.
+func admitTables(ctx context.Context, conn *pgx.Conn) ([]*schema.Table, error) {
+	tables, err := schema.ReadTables(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	owners := make([]uint32, len(tables))
+	for i, t := range tables {
+		owners[i] = t.Owner
+	}
+	return tables, owner.Admit(ctx, conn, owners)
 }
 
 // statements returns what brings the table up to date, and forgets it.

@@ -3,6 +3,7 @@ package capture
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/replagent/replagent/internal/postgres/change"
 	"github.com/replagent/replagent/internal/postgres/codec"
+	"github.com/replagent/replagent/internal/postgres/server"
 	"github.com/replagent/replagent/internal/wake"
 	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
@@ -32,20 +34,25 @@ const (
 // note is what a survey found, to be written between two transactions.
 type note struct {
 	records [][]byte
-	schema  uint64
-	written chan struct{}
+	// schema, if set, is the schema's new id. Alters asks for the next one.
+	schema uint64
+	alters bool
+	// only, if set, is the id that the schema must have for the note to be written.
+	only    uint64
+	written chan bool
 }
 
 // appender is the one goroutine that writes to the journal. Whatever arrives
 // during one commit goes into the next, so a lone transaction waits for nothing
 // and a flood of them shares its syncs.
 type appender struct {
-	journal stream.Writer
-	opts    Options
-	batches chan batch
-	notes   chan note
-	stopped chan struct{}
-	unseen  unseen
+	journal  stream.Writer
+	opts     Options
+	batches  chan batch
+	notes    chan note
+	stopped  chan struct{}
+	unseen   unseen
+	commands commands
 	// baseline is the schema in force, which the surveyor keeps.
 	baseline atomic.Pointer[Baseline]
 	// aligning counts those who need a journal commit after each of the database's.
@@ -77,7 +84,7 @@ func newAppender(journal stream.Writer, opts Options, last mark, confirmed pglog
 	a := &appender{
 		journal: journal, opts: opts, mark: last, rewound: confirmed < last.LSN, out: bufio.NewWriterSize(journal, writeBuffer),
 		batches: make(chan batch, queuedBatches), notes: make(chan note), moved: make(chan struct{}, 1), stopped: make(chan struct{}),
-		relations: map[uint32][]byte{}, described: map[uint32]bool{},
+		relations: map[uint32][]byte{}, described: map[uint32]bool{}, commands: commands{own: map[uint32]bool{}},
 	}
 	a.reached.Store(uint64(confirmed))
 	a.confirmed.Store(uint64(confirmed))
@@ -127,7 +134,7 @@ func (a *appender) take(batches []batch, work *watchdog.Work) error {
 			if message[0] != commitMessage {
 				continue
 			}
-			if all.commits--; all.commits == 0 || a.aligning.Load() > 0 {
+			if all.commits--; all.commits == 0 || a.commands.pending || a.aligning.Load() > 0 {
 				if err := a.pause(); err != nil {
 					return err
 				}
@@ -189,13 +196,14 @@ func (a *appender) describe(id uint32, message []byte) error {
 		// A standby may have to stop here, and should first get all that came before.
 		err = a.commit()
 	}
+	a.commands.own[id] = err == nil && relation.Schema == server.Name
 	baseline := a.baseline.Load()
-	if err != nil || a.rewound || baseline == nil || baseline.Schema == nil {
+	if err != nil || a.rewound || a.commands.followed() || baseline == nil || baseline.Schema == nil {
 		return err
 	}
 	if drift := baseline.Schema.Contradiction(id, relation); drift != "" {
 		a.enter()
-		return a.write(change.DriftRecord(drift))
+		return a.write(a.driftRecord(drift))
 	}
 	return nil
 }
@@ -242,8 +250,10 @@ func (a *appender) write(record []byte) error {
 }
 
 func (a *appender) writeChange(message []byte) (err error) {
+	if a.ids, err = change.RelationIDs(a.ids[:0], message); len(a.ids) == 1 && a.commands.own[a.ids[0]] {
+		return a.writeEntry(a.ids[0], message)
+	}
 	a.enter()
-	a.ids, err = change.RelationIDs(a.ids[:0], message)
 	for _, id := range a.ids {
 		if err != nil || a.described[id] {
 			continue
@@ -260,17 +270,23 @@ func (a *appender) writeChange(message []byte) (err error) {
 }
 
 func (a *appender) writeNote(n note) error {
+	if n.only != 0 && n.only != a.mark.Schema {
+		n.written <- false
+		return nil
+	}
 	a.begin()
 	for _, record := range n.records {
 		if err := a.write(record); err != nil {
 			return err
 		}
 	}
-	a.mark.Schema = n.schema
+	if n.alters || n.schema != 0 {
+		a.turn(cmp.Or(n.schema, a.mark.Schema+1))
+	}
 	if err := a.commit(); err != nil {
 		return err
 	}
-	close(n.written)
+	n.written <- true
 	return nil
 }
 
@@ -282,9 +298,11 @@ func (a *appender) commit() error {
 		return err
 	}
 	a.mark.Settled = a.unseen.add(a.journal.Head().Position, a.xids)
-	if _, err := a.journal.CommitDurably(a.mark.encode()); err != nil {
+	at, err := a.journal.CommitDurably(a.mark.encode())
+	if err != nil {
 		return err
 	}
+	a.commands.committed(at)
 	a.open, a.xids = false, nil
 	clear(a.described)
 	if !a.rewound {

@@ -15,12 +15,12 @@ import (
 	"github.com/replagent/replagent/internal/postgres/server"
 )
 
-// Baseline is the schema from one Drift record of the journal to the next.
+// Baseline is the schema from one change of it in the journal to the next.
 type Baseline struct {
-	// ID is drawn at each change, and is 0 before the schema was first read.
+	// ID is new at each change, and is 0 before the schema was first read.
 	ID          uint64
 	Fingerprint string
-	// Schema is nil if it could not be read.
+	// Schema is nil if it could not be read, or if triggers capture its changes and no copy has asked for it.
 	Schema *schema.Schema
 	// Unreadable names the tables that kept it from being read.
 	Unreadable string
@@ -96,7 +96,7 @@ func (s *surveyor) inspect(ctx context.Context, conn *pgx.Conn) (next *Baseline,
 	if print != s.checked || s.unpublished != nil {
 		if id, err := publicationID(ctx, conn); err != nil {
 			return nil, "", err
-		} else if id != s.publication {
+		} else if id != s.place.Publication {
 			return nil, "", errPublicationChanged
 		}
 		s.checked, s.unpublished = print, publish(ctx, conn, s.opts, true)
@@ -142,7 +142,7 @@ func (s *surveyor) read(ctx context.Context, conn *pgx.Conn, into *Baseline) err
 	if into.Schema, err = schema.Read(ctx, s.db, conn, s.opts.Filter); err != nil {
 		return err
 	}
-	into.Schema.LargeObjects = largeObjects
+	into.Schema.LargeObjects, into.Schema.Followed = largeObjects, s.appender.commands.followed()
 	for _, t := range into.Schema.Tables {
 		into.Schema.Identities = append(into.Schema.Identities, l.Identities[t.OID])
 	}

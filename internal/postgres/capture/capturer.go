@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/replagent/replagent/internal/postgres/ddl"
 	"github.com/replagent/replagent/internal/postgres/majority"
 	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/server"
@@ -89,14 +90,20 @@ func (c *Capturer) Run(ctx context.Context, journal stream.Writer, started func(
 	if err := s.appender.unseen.recall(ctx, journal, last.Settled, work); err != nil {
 		return err
 	}
+	if err := c.db.Do(ctx, "set up capture", work, func(conn *pgx.Conn) error {
+		triggers, err := ddl.Install(ctx, conn, c.opts.Filter)
+		s.appender.follow(triggers, server.Ident(conn.Config().User))
+		return err
+	}); err != nil {
+		return err
+	}
 	if s.surveyor, err = newSurveyor(c.db, c.opts, s.appender, last); err != nil {
 		return err
 	}
 	group.Go(func() error { return s.appender.run(ctx, work) })
 	group.Go(func() error { return c.tend(ctx, s) })
 	group.Go(func() error {
-		// What changed while the agent was down goes before the backlog, of which any part may depend on it.
-		if err := s.surveyor.attempt(ctx, false); err != nil {
+		if err := s.surveyor.start(ctx, last); err != nil {
 			return err
 		}
 		if err := sender.start(ctx, slotName(last.Origin.Database)); err != nil {
@@ -142,6 +149,11 @@ func (c *Capturer) tend(ctx context.Context, s *session) error {
 type blockedError struct{ on string }
 
 func (e *blockedError) Error() string { return "waiting for " + e.on }
+
+func isBlocked(err error) bool {
+	_, blocked := errors.AsType[*blockedError](err)
+	return blocked
+}
 
 // patiently calls fn until it is not blocked, and reports each wait to work.
 func patiently(ctx context.Context, work *watchdog.Work, fn func() error) error {
@@ -214,10 +226,20 @@ func (c *Capturer) Conclude(ctx context.Context, work *watchdog.Work) error {
 // Current returns the journal, and the schema in force at its head.
 func (c *Capturer) Current(ctx context.Context, work *watchdog.Work) (history stream.History, baseline *Baseline, err error) {
 	err = c.during(ctx, work, func(_ context.Context, s *session) error {
-		history, baseline = s.journal, s.surveyor.baseline.Load()
+		history, baseline = s.journal, s.surveyor.inForce()
 		return nil
 	})
 	return history, baseline, err
+}
+
+// Generation returns the id that the schema has after all that is committed. It takes no lock.
+func (c *Capturer) Generation(ctx context.Context, work *watchdog.Work) (id uint64, err error) {
+	err = c.during(ctx, work, func(ctx context.Context, s *session) error {
+		err := s.surveyor.catchUp(ctx, work)
+		id = s.surveyor.inForce().ID
+		return err
+	})
+	return id, err
 }
 
 // Origin returns a position from which a copy can start, and the schema there.
@@ -228,7 +250,7 @@ func (c *Capturer) Origin(ctx context.Context, work *watchdog.Work) (start strea
 		if err := s.surveyor.flush(ctx, work); err != nil {
 			return err
 		}
-		if start, baseline, err = s.surveyor.origin(ctx); err != nil {
+		if start, baseline, err = s.surveyor.origin(ctx, work); err != nil {
 			return err
 		}
 		return patiently(ctx, work, func() error { return s.appender.unseen.settled(ctx, c.db, start) })

@@ -126,6 +126,9 @@ func schemaMoved(ctx context.Context, conn *pgx.Conn, opts Options, last mark) (
 	if err != nil || (baseline != nil && baseline.ID == last.Schema && baseline.Fingerprint == print) {
 		return "", err
 	}
+	if known, err := load[audited](opts, auditFile); err != nil || (known != nil && known.Origin == last.Origin && known.Fingerprint == print) {
+		return "", err
+	}
 	return "its schema changed after the journal's last record of it", nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/replagent/replagent/internal/postgres/codec"
+	"github.com/replagent/replagent/internal/postgres/ddl"
 	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/server"
 	"github.com/replagent/replagent/replication/stream"
@@ -43,7 +44,10 @@ func readLedger(ctx context.Context, conn *pgx.Conn) (*ledger, error) {
 	if json.Unmarshal([]byte(comments[0]), l) != nil || l.Format == 0 || l.Identities == nil {
 		return nil, fmt.Errorf("%w: rename or drop it", ErrNotOurs)
 	}
-	return l, codec.CheckFormat("the publication's comment", l.Format)
+	since, err := ddl.Replaced(ctx, conn)
+	maps.Copy(l.Identities, since)
+	maps.DeleteFunc(l.Identities, func(_ uint32, identity string) bool { return identity == "" })
+	return l, errors.Join(err, codec.CheckFormat("the publication's comment", l.Format))
 }
 
 // CheckPublication fails if a publication is in the way of the agent's own.
@@ -198,11 +202,15 @@ func (m member) settle(ctx context.Context, conn *pgx.Conn, l *ledger, opts Opti
 	return err
 }
 
-// Detach drops the slot and the publication, and gives each table back its replica identity.
+// Detach drops the slot, the triggers and the publication, and gives each table back its replica identity.
 func Detach(ctx context.Context, conn *pgx.Conn, opts Options) error {
 	var work watchdog.Work
 	if err := dropSlot(ctx, conn, &work); err != nil {
 		return err
+	}
+	// This waits for the transactions in which the triggers have published a table.
+	if err := ddl.Remove(ctx, conn); err != nil {
+		return fmt.Errorf("drop the event triggers: %w", err)
 	}
 	if l, err := readLedger(ctx, conn); l == nil || err != nil {
 		if errors.Is(err, ErrNotOurs) {

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/replagent/replagent/internal/postgres/ddl"
 	"github.com/replagent/replagent/internal/postgres/server"
 	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
@@ -120,6 +121,10 @@ func (c *Capturer) setUp(ctx context.Context, sender *walsender, now origin, hea
 		}
 		// Decoding reads the publication as it was at each change, so it comes before the slot.
 		if now.Publication, err = createPublication(ctx, conn, c.db.Version(), c.opts, c.inherited); err != nil {
+			return err
+		}
+		// So do the triggers, since the slot waits for the transactions that may not have fired them.
+		if _, err := ddl.Install(ctx, conn, c.opts.Filter); err != nil {
 			return err
 		}
 		return patiently(ctx, work, func() error { return publish(ctx, conn, c.opts, false) })

@@ -1,8 +1,12 @@
 package capture
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -10,6 +14,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/replagent/replagent/internal/postgres/change"
+	"github.com/replagent/replagent/internal/postgres/ddl"
 	"github.com/replagent/replagent/internal/postgres/mvcc"
 	"github.com/replagent/replagent/internal/postgres/server"
 	"github.com/replagent/replagent/internal/wake"
@@ -19,11 +24,11 @@ import (
 
 // surveyor finds what the slot does not carry.
 type surveyor struct {
-	db          *server.DB
-	opts        Options
-	appender    *appender
-	publication uint32
-	baseline    *atomic.Pointer[Baseline]
+	db       *server.DB
+	opts     Options
+	appender *appender
+	place    origin
+	baseline *atomic.Pointer[Baseline]
 	// resend asks for every sequence, and not only those that moved.
 	resend atomic.Bool
 
@@ -38,11 +43,15 @@ type surveyor struct {
 	// quiet is a snapshot at which there was nothing to do.
 	quiet     mvcc.Snapshot
 	sequences map[string]change.Sequence
+	// sequenced is the id of the schema in which the sequences were read.
+	sequenced uint64
+	// audited is nil before the first audit.
+	audited   *audited
 	lastError string
 }
 
 func newSurveyor(db *server.DB, opts Options, a *appender, last mark) (*surveyor, error) {
-	s := &surveyor{db: db, opts: opts, appender: a, baseline: &a.baseline, publication: last.Origin.Publication, turn: semaphore.NewWeighted(1)}
+	s := &surveyor{db: db, opts: opts, appender: a, baseline: &a.baseline, place: last.Origin, turn: semaphore.NewWeighted(1)}
 	baseline, err := load[Baseline](opts, baselineFile)
 	if baseline == nil || baseline.ID != last.Schema {
 		baseline = &Baseline{}
@@ -50,6 +59,18 @@ func newSurveyor(db *server.DB, opts Options, a *appender, last mark) (*surveyor
 	s.first = last.Schema == 0
 	s.baseline.Store(baseline)
 	return s, err
+}
+
+// start journals what was missed while the agent was down. It goes before the
+// backlog, of which any part may depend on it.
+func (s *surveyor) start(ctx context.Context, last mark) error {
+	if s.appender.commands.followed() {
+		return s.resumeAudits(ctx, last)
+	}
+	if err := os.Remove(filepath.Join(s.opts.Dir, auditFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return s.attempt(ctx, false)
 }
 
 func (s *surveyor) run(ctx context.Context) error {
@@ -69,10 +90,10 @@ func (s *surveyor) run(ctx context.Context) error {
 // failure must not stop the slot from being read, or WAL would pile up.
 func (s *surveyor) attempt(ctx context.Context, reading bool) error {
 	err := s.survey(ctx, reading, new(watchdog.Work))
-	if errors.Is(err, errPublicationChanged) || ctx.Err() != nil {
+	if errors.Is(err, errPublicationChanged) || errors.Is(err, ddl.ErrDisturbed) || ctx.Err() != nil {
 		return errors.Join(err, context.Cause(ctx))
 	}
-	if _, blocked := errors.AsType[*blockedError](err); err == nil || blocked {
+	if err == nil || isBlocked(err) {
 		s.lastError = ""
 	} else if err.Error() != s.lastError {
 		s.lastError = err.Error()
@@ -103,6 +124,13 @@ func (s *surveyor) survey(ctx context.Context, reading bool, work *watchdog.Work
 		return err
 	}
 	defer s.turn.Release(1)
+	if s.appender.commands.followed() {
+		// The triggers have put the schema there. An audit that finds no quiet moment can wait for the next.
+		if err := s.audit(ctx, work); err != nil && (!isBlocked(err) || s.audited == nil) {
+			return err
+		}
+		return s.surveySequences(ctx, work)
+	}
 	var (
 		next  *Baseline
 		drift string
@@ -147,11 +175,11 @@ func (s *surveyor) adopt(ctx context.Context, next *Baseline, drift string, read
 		}
 	}
 	if drift != "" {
-		records := [][]byte{change.DriftRecord(drift)}
+		records := [][]byte{s.appender.driftRecord(drift)}
 		if s.first {
 			records = nil
 		}
-		if err := s.appender.post(ctx, next.ID, records...); err != nil {
+		if err := s.appender.post(ctx, note{records: records, schema: next.ID}); err != nil {
 			return err
 		}
 		if s.baseline.Load().ID != 0 {
@@ -164,14 +192,17 @@ func (s *surveyor) adopt(ctx context.Context, next *Baseline, drift string, read
 }
 
 // origin returns the journal's head and the schema there, if it can be copied.
-func (s *surveyor) origin(ctx context.Context) (stream.Position, *Baseline, error) {
+func (s *surveyor) origin(ctx context.Context, work *watchdog.Work) (stream.Position, *Baseline, error) {
 	if err := s.turn.Acquire(ctx, 1); err != nil {
 		return stream.Position{}, nil, err
 	}
 	defer s.turn.Release(1)
-	baseline := s.baseline.Load()
-	if s.unpublished != nil {
-		return stream.Position{}, nil, s.unpublished
+	head, baseline := s.appender.journal.Head().Position, s.baseline.Load()
+	if s.appender.commands.followed() {
+		var err error
+		if head, baseline, err = s.dump(ctx, work); err != nil {
+			return head, nil, err
+		}
 	}
-	return s.appender.journal.Head().Position, baseline, baseline.obstacle()
+	return head, baseline, cmp.Or(s.unpublished, baseline.obstacle())
 }

@@ -118,6 +118,8 @@ func (d *Reader) decode(message []byte) error {
 		for r.More() {
 			record.Sequences = append(record.Sequences, Sequence{Name: string(r.Bytes()), Value: int64(r.Uint()), Called: r.Byte() != 0})
 		}
+	case Command, Refresh, Lost:
+		record.Body = r.Rest()
 	case Drift:
 		record.Drift = string(r.Rest())
 	default:

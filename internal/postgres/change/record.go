@@ -72,6 +72,8 @@ type Record struct {
 	Truncated []*Relation
 	Sequences []Sequence
 	Drift     string
+	// Body is that of a Command, a Refresh or a Lost.
+	Body []byte
 }
 
 // BeginRecord returns the body of a Begin.

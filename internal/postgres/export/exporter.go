@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -52,7 +53,9 @@ type running struct {
 	meta      *transfer.Meta
 	start     stream.Position
 	snapshots *snapshots
-	resync    resync
+	// schema is kept if triggers capture its changes, which the copy can then outlive.
+	schema atomic.Pointer[schema.Schema]
+	resync resync
 	// readers and expires are guarded by Exporter.mu.
 	readers int
 	expires time.Time
@@ -120,6 +123,7 @@ func (e *Exporter) use(plan copy.Plan, linger time.Duration) (c *running, done f
 		if c.meta, err = transfer.ReadMeta(plan); err != nil {
 			return nil, nil, fmt.Errorf("%w: %w", copy.ErrStalePlan, err)
 		}
+		c.snapshots.admit = func(ctx context.Context) error { return e.admit(ctx, c) }
 		e.copies[plan.ID] = c
 	}
 	c.readers++
@@ -140,9 +144,13 @@ func (e *Exporter) schemaOf(ctx context.Context, c *running, work *watchdog.Work
 	e.mu.Lock()
 	e.history = history
 	e.mu.Unlock()
-	if baseline.ID != c.meta.Schema || baseline.Schema == nil || len(baseline.Schema.Tables) != c.meta.Tables {
-		return nil, nil, fmt.Errorf("%w: the schema has changed", copy.ErrStalePlan)
+	if kept := c.schema.Load(); kept != nil {
+		return kept, history, nil
 	}
+	if baseline.ID != c.meta.Schema || baseline.Schema == nil || len(baseline.Schema.Tables) != c.meta.Tables {
+		return nil, nil, errNewSchema
+	}
+	c.keep(baseline.Schema)
 	return baseline.Schema, history, nil
 }
 
@@ -181,8 +189,8 @@ func (e *Exporter) explain(ctx context.Context, c *running, err error, work *wat
 		return fmt.Errorf("%w: %w", copy.ErrStalePlan, err)
 	}
 	// A statement that names what is no longer there.
-	if strings.HasPrefix(server.Code(err), "42") && e.capturer.Flush(ctx, work) == nil {
-		if _, _, stale := e.schemaOf(ctx, c, work); stale != nil {
+	if code := server.Code(err); (strings.HasPrefix(code, "42") || code == "3F000") && e.capturer.Flush(ctx, work) == nil {
+		if stale := e.unchanged(ctx, c, work); stale != nil {
 			return stale
 		}
 	}

@@ -82,8 +82,10 @@ func (e *Exporter) Plan(ctx context.Context, id string, work *watchdog.Work) (co
 	}
 	plan.Parts = append(plan.Parts, copy.Part{Name: "the rows that changed meanwhile", Stage: transfer.MendStage},
 		copy.Part{Name: "the comparison with what the standby has", Stage: transfer.SchemaStage})
-	plan.Meta, err = codec.Marshal(&meta)
-	return plan, err
+	if plan.Meta, err = codec.Marshal(&meta); err != nil || !s.Followed {
+		return plan, err
+	}
+	return plan, e.secure(ctx, plan, s)
 }
 
 func readSizes(ctx context.Context, conn *pgx.Conn, tables []*schema.Table) ([]size, error) {

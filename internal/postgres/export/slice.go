@@ -52,8 +52,14 @@ func (j job) slice(ctx context.Context, t *schema.Table, wanted mvcc.Snapshot,
 		}
 		err = j.db.Do(ctx, "read "+t.String(), j.work, func(conn *pgx.Conn) error {
 			file, err := enter(ctx, conn, t, h)
+			if err == nil && j.schema.Followed {
+				err = j.unaltered(ctx, conn, t) // before any row can leave
+			}
 			if err == nil {
 				err = fn(conn, h.Snapshot, file)
+			}
+			if err == nil && j.schema.Followed && slices.ContainsFunc(t.Columns, schema.Column.UserDefined) {
+				err = j.unaltered(ctx, conn, t) // the lock does not keep types as they are
 			}
 			if err != nil {
 				return err

@@ -2,6 +2,7 @@ package export
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -33,6 +34,8 @@ type held struct {
 // snapshots are those of one copy.
 type snapshots struct {
 	db *server.DB
+	// admit fails if the copy cannot use a snapshot that has just been taken.
+	admit func(context.Context) error
 
 	mu  sync.Mutex
 	all []*held
@@ -57,7 +60,17 @@ func (s *snapshots) get(ctx context.Context, wanted mvcc.Snapshot) (*held, error
 		if err != nil {
 			return nil, fmt.Errorf("export a snapshot: %w", err)
 		}
-		s.newest, s.all = h, append(s.all, h)
+		switch err := s.admit(ctx); {
+		case err == nil:
+			s.newest, s.all = h, append(s.all, h)
+		case s.newest != nil && errors.Is(err, errNewSchema):
+			// No later one will do, so this one is kept for as long as the copy reads under it.
+			server.Close(h.conn)
+			s.newest.taken = now
+		default:
+			server.Close(h.conn)
+			return nil, err
+		}
 	}
 	s.newest.used = now
 	return s.newest, nil

@@ -17,7 +17,7 @@ const objectsQuery = `
 	  SELECT d.classid, d.objid FROM pg_depend d JOIN pg_namespace n ON n.oid = d.refobjid
 	  WHERE d.refclassid = 'pg_namespace'::regclass AND d.deptype = 'n' AND d.objid >= 16384 AND d.objsubid = 0 AND ` + schema.UserSchema + `
 	    AND d.classid <> ALL ('{pg_extension,pg_rewrite,pg_attrdef,pg_constraint,pg_policy,pg_trigger}'::regclass[])
-	  UNION SELECT tableoid, oid FROM pg_event_trigger UNION SELECT tableoid, oid FROM pg_cast
+	  UNION SELECT tableoid, oid FROM pg_event_trigger WHERE evtname NOT LIKE '` + server.Name + `\_%' UNION SELECT tableoid, oid FROM pg_cast
 	  UNION SELECT tableoid, oid FROM pg_foreign_server UNION SELECT tableoid, oid FROM pg_foreign_data_wrapper
 	  UNION SELECT tableoid, oid FROM pg_language UNION SELECT tableoid, oid FROM pg_am) o,
 	  pg_identify_object(o.classid, o.objid, 0) i

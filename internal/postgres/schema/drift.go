@@ -68,7 +68,7 @@ func (s *Schema) Changes(before *Schema) string {
 	was, is := before.definitions(), s.definitions()
 	for _, name := range slices.Sorted(maps.Keys(is)) {
 		if old, ok := was[name]; !ok {
-			changes = append(changes, name+" was added")
+			changes = append(changes, name+" was added"+statement(name, is[name]))
 		} else if !slices.Equal(old, is[name]) {
 			changes = append(changes, name+" was altered")
 		}
@@ -104,18 +104,35 @@ func (s *Schema) hiddenChanges(before *Schema) (changes []string) {
 		changes = append(changes, "the labels of an enum were changed and changed back")
 	}
 	for i, t := range s.Tables {
-		switch old := before.Tables[i]; {
-		case t.OID != old.OID:
-			changes = append(changes, fmt.Sprintf("TABLE %s was replaced", t.Name))
-		case s.Published[i] != before.Published[i]:
-			changes = append(changes, fmt.Sprintf("TABLE %s was out of the publication for a time", t.Name))
-		case !slices.EqualFunc(t.Columns, old.Columns, func(a, b Column) bool { return a.Number == b.Number }):
-			changes = append(changes, fmt.Sprintf("a column of TABLE %s was replaced", t.Name))
-		case t.File != old.File && !slices.EqualFunc(t.Columns, old.Columns, survivedRewrite):
-			changes = append(changes, fmt.Sprintf("TABLE %s was rewritten by ALTER TABLE", t.Name))
+		if change := t.HiddenChange(before.Tables[i], s.Published[i] != before.Published[i]); change != "" {
+			changes = append(changes, change)
 		}
 	}
 	return changes
+}
+
+// HiddenChange says what may have changed the table's rows since it was old, with no
+// trace in the stream, or returns "". Republished is set if it has another entry in the publication.
+func (t *Table) HiddenChange(old *Table, republished bool) string {
+	switch {
+	case t.OID != old.OID:
+		return fmt.Sprintf("TABLE %s was replaced", t.Name)
+	case republished:
+		return fmt.Sprintf("TABLE %s was out of the publication for a time", t.Name)
+	case !slices.EqualFunc(t.Columns, old.Columns, func(a, b Column) bool { return a.Number == b.Number }):
+		return fmt.Sprintf("a column of TABLE %s was replaced", t.Name)
+	case t.File != old.File && !slices.EqualFunc(t.Columns, old.Columns, survivedRewrite):
+		return fmt.Sprintf("TABLE %s was rewritten by ALTER TABLE", t.Name)
+	}
+	return ""
+}
+
+// statement returns an index's definition for a message. Others may be long, or hold secrets.
+func statement(name string, definition []string) string {
+	if !strings.HasPrefix(name, "INDEX ") {
+		return ""
+	}
+	return fmt.Sprintf(" (%.200s)", strings.TrimRight(definition[len(definition)-1], ";\n"))
 }
 
 // survivedRewrite tells VACUUM FULL and TRUNCATE, which touch a column's entry

@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/replagent/replagent/internal/postgres/server"
 )
 
 // Filter chooses the tables to replicate. A pattern is schema.table, or a table
@@ -48,4 +50,46 @@ func Matches(pattern string, names ...Name) bool {
 		ok, _ := path.Match(plain(pattern), plain(text)) // Validate has seen the pattern
 		return ok
 	})
+}
+
+// MatchesSQL is Matches for any of some valid patterns, as a condition on the pg_class row c in the schema n.
+func MatchesSQL(patterns []string) string {
+	terms := make([]string, len(patterns))
+	for i, pattern := range patterns {
+		text := "c.relname::text"
+		if strings.Contains(pattern, ".") {
+			text = "n.nspname || '.' || c.relname"
+		}
+		terms[i] = "(" + text + ") COLLATE \"C\" ~ " + server.Literal(regular(pattern))
+	}
+	return strings.Join(terms, " OR ")
+}
+
+// regular turns a pattern into the server's kind of regular expression.
+func regular(pattern string) string {
+	var (
+		out              strings.Builder
+		inClass, escaped bool
+	)
+	for i, b := range []byte(pattern) {
+		special := !escaped
+		switch escaped = false; {
+		case special && b == '\\':
+			escaped = true
+		case special && !inClass && b == '*':
+			out.WriteString(".*")
+		case special && !inClass && b == '?':
+			out.WriteByte('.')
+		case special && ((!inClass && b == '[') || (inClass && b == ']')):
+			inClass = !inClass
+			out.WriteByte(b)
+		case special && inClass && (b == '-' || (b == '^' && pattern[i-1] == '[')):
+			out.WriteByte(b)
+		case strings.IndexByte(`\.+*?()|[]{}^$-`, b) >= 0:
+			out.Write([]byte{'\\', b})
+		default:
+			out.WriteByte(b)
+		}
+	}
+	return "^" + out.String() + "$"
 }

@@ -37,6 +37,8 @@ type Schema struct {
 	Identities []string
 	// LargeObjects is set if the database has any and the user did not leave them out.
 	LargeObjects bool
+	// Followed is set if event triggers capture its changes.
+	Followed bool
 }
 
 // NotNull is a NOT NULL constraint, which has a name from version 18 on. Table is quoted.
@@ -102,6 +104,7 @@ func Read(ctx context.Context, db *server.DB, conn *pgx.Conn, filter Filter) (*S
 		return nil, err
 	}
 	s.Objects = slices.DeleteFunc(s.Objects, func(o *Object) bool { return o.Kind == "TRIGGER" && strings.HasSuffix(o.Name, " "+GuardTrigger) })
+	s.Objects = slices.DeleteFunc(s.Objects, func(o *Object) bool { return o.Kind == "EVENT TRIGGER" && strings.HasPrefix(o.Name, server.Name+"_") })
 	tables, err := ReadTables(ctx, conn)
 	if err != nil {
 		return nil, err

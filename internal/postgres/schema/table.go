@@ -100,6 +100,9 @@ type KeyColumn struct {
 	Equal, Collate string
 }
 
+// UserDefined reports whether the column's type is not built in.
+func (c Column) UserDefined() bool { return c.TypeOID >= firstUserOID }
+
 // Parse returns SQL that turns text into a value of the column.
 func (c Column) Parse(text string) string { return text + "::" + c.Carrier + "::" + c.Type }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/replagent/replagent/copy"
 	"github.com/replagent/replagent/internal/postgres/apply"
 	"github.com/replagent/replagent/internal/postgres/change"
+	"github.com/replagent/replagent/internal/postgres/ddl"
 	"github.com/replagent/replagent/internal/postgres/mvcc"
 	"github.com/replagent/replagent/internal/postgres/restore"
 	"github.com/replagent/replagent/internal/postgres/schema"
@@ -53,7 +54,7 @@ func (t *Target) finish(ctx context.Context, history stream.History, end stream.
 	}); err != nil {
 		return err
 	}
-	if err := seen.foresee(ctx, history, t.state.position, end, work); err != nil {
+	if end, err = seen.foresee(ctx, history, t.state.position, end, work); err != nil {
 		return err
 	}
 	if err := t.swapAll(ctx, l, work); err != nil {
@@ -70,6 +71,11 @@ func (t *Target) finish(ctx context.Context, history stream.History, end stream.
 		return err
 	}
 	if err := t.db.Do(ctx, "record that the copy is finished", work, func(conn *pgx.Conn) error {
+		if l.schema.Followed {
+			if err := ddl.Mirror(ctx, conn); err != nil {
+				return err
+			}
+		}
 		return server.Exec(ctx, conn, "BEGIN", "TRUNCATE "+copyTables, "UPDATE "+stateTable+" SET copying = false", durably)
 	}); err != nil {
 		return err
@@ -88,7 +94,7 @@ func (t *Target) catchUp(ctx context.Context, history stream.History, end stream
 		return err
 	}
 	defer transactions.Close()
-	r, err := openReplayer(ctx, t.db, t.state, work)
+	r, err := t.openReplayer(ctx, work)
 	if err != nil {
 		return err
 	}
@@ -100,6 +106,7 @@ func (t *Target) catchUp(ctx context.Context, history stream.History, end stream
 // seen decides which changes the copy of each table already has.
 type seen struct {
 	tables map[schema.Name]*seenTable
+	newest mvcc.Snapshot
 }
 
 type seenTable struct {
@@ -120,16 +127,43 @@ func newSeen(cursor copy.Cursor, s *schema.Schema) (*seen, error) {
 	all := &seen{tables: map[schema.Name]*seenTable{}}
 	for i, t := range s.Tables {
 		all.tables[t.Name] = &seenTable{snapshot: snapshots[i]}
+		if all.newest.Before(snapshots[i]) {
+			all.newest = snapshots[i]
+		}
 	}
 	return all, nil
 }
 
-// foresee counts the truncations to come, and finds a schema change before any index is built in vain.
-func (s *seen) foresee(ctx context.Context, history stream.History, from, end stream.Position, work *watchdog.Work) error {
-	return change.Scan(ctx, history, from, end, func(record *change.Record, _ stream.Position, _ uint64) error {
-		if work.Advance(1); record.Kind == change.Drift {
+// foresee returns where the copy's replay ends, and counts the truncations up to there.
+// That is before the first schema change, which the finished replica then applies like any other.
+func (s *seen) foresee(ctx context.Context, history stream.History, from, end stream.Position, work *watchdog.Work) (stream.Position, error) {
+	var lastSeen stream.Position // before the last journal transaction that has anything a table's copy saw
+	upTo := end
+	err := change.Scan(ctx, history, from, end, func(record *change.Record, before stream.Position, _ uint64) error {
+		switch work.Advance(1); record.Kind {
+		case change.Drift:
 			return &schema.DriftError{What: record.Drift}
+		case change.Lost:
+			return &schema.DriftError{What: string(record.Body)}
+		case change.Command:
+			if upTo == end {
+				upTo = before
+			}
+		case change.Begin:
+			if !s.newest.IsZero() && s.newest.Sees(record.XID) {
+				lastSeen = before
+			}
 		}
+		return nil
+	})
+	if err != nil {
+		return end, err
+	}
+	if !lastSeen.IsZero() && lastSeen.Offset >= upTo.Offset {
+		return end, &schema.DriftError{What: "it did so just as the copy's snapshot was taken"}
+	}
+	return upTo, change.Scan(ctx, history, from, upTo, func(record *change.Record, _ stream.Position, _ uint64) error {
+		work.Advance(1)
 		for _, relation := range record.Truncated {
 			if t := s.tables[schema.NameOf(relation)]; t != nil && !t.snapshot.Sees(record.XID) {
 				t.truncations++
@@ -142,6 +176,9 @@ func (s *seen) foresee(ctx context.Context, history stream.History, from, end st
 // keep reports whether a record must be replayed, and takes out of a Truncate
 // the tables for which it must not.
 func (s *seen) keep(record *change.Record) bool {
+	if record.Kind == change.Refresh {
+		return false // every view is filled afterwards
+	}
 	if record.Relation != nil {
 		t := s.tables[schema.NameOf(record.Relation)]
 		return t == nil || (t.truncations == 0 && !t.snapshot.Sees(record.XID))

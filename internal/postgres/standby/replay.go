@@ -13,6 +13,8 @@ import (
 
 	"github.com/replagent/replagent/internal/postgres/apply"
 	"github.com/replagent/replagent/internal/postgres/change"
+	"github.com/replagent/replagent/internal/postgres/ddl"
+	"github.com/replagent/replagent/internal/postgres/restore"
 	"github.com/replagent/replagent/internal/postgres/server"
 	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
@@ -31,9 +33,10 @@ const FreshCopy = "to fetch what differs, run replagent verify --repair, or rest
 
 // replayer applies journal transactions, and moves the state's position with them.
 type replayer struct {
-	applier *apply.Applier
-	records *change.Reader
-	state   *state
+	applier   *apply.Applier
+	migration migration
+	records   *change.Reader
+	state     *state
 
 	// keep, if set, chooses the records to apply. Last is the offset to stop at.
 	keep func(*change.Record) bool
@@ -47,12 +50,17 @@ type replayer struct {
 	synced             time.Time
 }
 
-func openReplayer(ctx context.Context, db *server.DB, s *state, work *watchdog.Work) (*replayer, error) {
-	applier, err := apply.Open(ctx, db, s.searchPath, work)
+func (t *Target) openReplayer(ctx context.Context, work *watchdog.Work) (*replayer, error) {
+	s := t.state
+	applier, err := apply.Open(ctx, t.db, s.searchPath, work)
 	if err != nil {
 		return nil, err
 	}
-	return &replayer{applier: applier, records: change.NewReader(), state: s, last: math.MaxUint64, attempted: s.position}, nil
+	r := &replayer{applier: applier, records: change.NewReader(), state: s, last: math.MaxUint64, attempted: s.position}
+	r.migration = migration{applier: applier, replayer: ddl.Replayer{
+		Restorer: &restore.Restorer{DB: t.db, Work: work, Logger: t.opts.Logger}, SearchPath: s.searchPath,
+	}}
+	return r, nil
 }
 
 func (r *replayer) close() { r.applier.Close() }
@@ -63,7 +71,7 @@ func (r *replayer) replay(ctx context.Context, transactions stream.Reader, appli
 		if r.keep != nil && !r.keep(record) {
 			return nil
 		}
-		return r.applier.Add(ctx, record)
+		return r.migration.add(ctx, record)
 	}
 	for began := time.Now(); r.attempted.Offset < r.last; {
 		commit, err := transactions.Next()
@@ -76,7 +84,7 @@ func (r *replayer) replay(ctx context.Context, transactions stream.Reader, appli
 		if err := r.records.Each(transactions, add); err != nil {
 			return err
 		}
-		if r.singly || time.Since(began) > mergeTime {
+		if r.singly || r.migration.begun() || time.Since(began) > mergeTime {
 			if err := r.commit(ctx, applied); err != nil {
 				return err
 			}
@@ -90,6 +98,9 @@ func (r *replayer) replay(ctx context.Context, transactions stream.Reader, appli
 }
 
 func (r *replayer) commit(ctx context.Context, applied func(stream.Position)) error {
+	if err := r.migration.end(ctx); err != nil {
+		return err
+	}
 	durable := time.Since(r.synced) >= syncPeriod
 	if err := r.applier.Commit(ctx, durable, moveSQL, moveValues(r.state.position, r.attempted)...); err != nil {
 		return err
@@ -104,7 +115,7 @@ func (r *replayer) commit(ctx context.Context, applied func(stream.Position)) er
 // Apply applies the journal's transactions, many in one of the standby's.
 func (t *Target) Apply(ctx context.Context, transactions stream.Reader, applied func(stream.Position), work *watchdog.Work) (err error) {
 	if t.stream == nil {
-		if t.stream, err = openReplayer(ctx, t.db, t.state, work); err != nil {
+		if t.stream, err = t.openReplayer(ctx, work); err != nil {
 			return err
 		}
 	}
@@ -155,11 +166,17 @@ func (t *Target) stop(ctx context.Context, cause error, applied func(stream.Posi
 		}
 	}
 	t.state.stopped = strings.ToValidUTF8(cause.Error(), "?")
+	if errors.Is(cause, ddl.ErrResync) {
+		t.state.stopped = resyncDue + t.state.stopped
+	}
 	if err := t.db.Do(ctx, "record why the replica stopped", work, func(conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, `UPDATE `+stateTable+` SET stopped = $1 WHERE stopped = ''`, t.state.stopped)
+		_, err := conn.Exec(ctx, `UPDATE `+stateTable+` SET stopped = $1 WHERE stopped <> $1`, t.state.stopped)
 		return err
 	}); err != nil {
 		return errors.Join(cause, err)
+	}
+	if errors.Is(cause, ddl.ErrResync) {
+		return cause
 	}
 	return fmt.Errorf("%w; %s", cause, FreshCopy)
 }
@@ -170,7 +187,7 @@ func (t *Target) narrow(ctx context.Context, failed stream.Position, applied fun
 		return err
 	}
 	defer transactions.Close()
-	r, err := openReplayer(ctx, t.db, t.state, work)
+	r, err := t.openReplayer(ctx, work)
 	if err != nil {
 		return err
 	}

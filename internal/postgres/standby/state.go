@@ -11,6 +11,7 @@ import (
 
 	"github.com/replagent/replagent/copy"
 	"github.com/replagent/replagent/internal/postgres/codec"
+	"github.com/replagent/replagent/internal/postgres/ddl"
 	"github.com/replagent/replagent/internal/postgres/owner"
 	"github.com/replagent/replagent/internal/postgres/restore"
 	"github.com/replagent/replagent/internal/postgres/server"
@@ -74,7 +75,7 @@ func readState(ctx context.Context, conn *pgx.Conn) (*state, error) {
 	found, err := server.Rows[struct{ Trusted, Standby, Primary bool }](ctx, conn, `
 		SELECT r.rolsuper OR r.rolname = current_user OR r.oid = (SELECT datdba FROM pg_database WHERE datname = current_database()),
 		  EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'state'),
-		  EXISTS (SELECT FROM pg_proc WHERE pronamespace = n.oid AND proname = 'refuse')
+		  EXISTS (SELECT FROM pg_proc WHERE pronamespace = n.oid AND proname = 'refuse') OR `+ddl.Installed+`
 		FROM pg_namespace n JOIN pg_roles r ON r.oid = n.nspowner WHERE n.nspname = $1`, server.Name)
 	switch {
 	case err != nil || len(found) == 0:

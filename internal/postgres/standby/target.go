@@ -122,6 +122,8 @@ func inspect(ctx context.Context, conn *pgx.Conn) (*state, replication.Holding, 
 		return nil, holding, err
 	case !s.copying && strings.HasPrefix(s.stopped, divergedPrefix):
 		return s, replication.Holding{Contents: replication.Diverged, Position: s.position, Detail: s.stopped}, nil
+	case !s.copying && strings.HasPrefix(s.stopped, resyncDue):
+		return s, replication.Holding{Contents: replication.Diverged, Position: s.position, Detail: strings.TrimPrefix(s.stopped, resyncDue)}, nil
 	case !s.copying:
 		return s, replication.Holding{Contents: replication.Replica, Position: s.position, Detail: s.stopped}, nil
 	}
