@@ -18,13 +18,6 @@ func following(t *testing.T, script string) *rig {
 	return b
 }
 
-func (b *rig) requireSameSchema() {
-	b.t.Helper()
-	b.requireSame()
-	options := []string{"--no-publications", "--exclude-schema=replagent"}
-	require.Equal(b.t, b.from.SchemaDump(b.t, options...), b.to.SchemaDump(b.t, options...))
-}
-
 func TestCommandsFollow(t *testing.T) {
 	text, err := os.ReadFile(cmp.Or(os.Getenv("CASES"), "testdata/commands.sql"))
 	require.NoError(t, err)

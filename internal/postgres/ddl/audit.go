@@ -37,7 +37,9 @@ type Findings struct {
 	// Misfit is set if the publication does not list just the chosen tables, each with a replica identity.
 	Misfit bool
 
+	// vouchers are the triggers' notes, and doubted the OIDs of what they described under an old snapshot.
 	vouchers []string
+	doubted []uint32
 }
 
 type item struct {
@@ -97,7 +99,7 @@ func (f *Findings) describe(ctx context.Context, conn *pgx.Conn, items []item, b
 		gone             []string
 	)
 	for _, i := range items {
-		if was, known := before.Versions[i.Address]; renamed || !known || was != f.Versions[i.Address] {
+		if was, known := before.Versions[i.Address]; renamed || !known || slices.Contains(f.doubted, i.Object) || was != f.Versions[i.Address] {
 			classes, objects, subs = append(classes, i.Class), append(objects, i.Object), append(subs, i.Sub)
 		}
 	}
@@ -136,7 +138,8 @@ func (f *Findings) readTables(ctx context.Context, conn *pgx.Conn, filter schema
 	}
 	var tables []uint32
 	if err := conn.QueryRow(ctx, `SELECT ARRAY(SELECT id::text FROM replagent.log),
-		ARRAY(SELECT DISTINCT unnest(body::oid[]) FROM replagent.log WHERE kind = 'vouch' ORDER BY 1)`).Scan(&f.vouchers, &tables); err != nil || before == nil {
+		ARRAY(SELECT DISTINCT unnest(body::oid[]) FROM replagent.log WHERE kind = 'vouch' ORDER BY 1),
+		ARRAY(SELECT DISTINCT unnest(body::oid[]) FROM replagent.log WHERE kind = 'doubt')`).Scan(&f.vouchers, &tables, &f.doubted); err != nil || before == nil {
 		return err
 	}
 	f.Lost = f.lost(all, before, func(table uint32) bool { _, vouched := slices.BinarySearch(tables, table); return vouched })

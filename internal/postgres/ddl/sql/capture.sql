@@ -41,7 +41,7 @@ BEGIN
   IF replagent.spans_transactions(tag) THEN
     roots := roots || ARRAY(SELECT oid FROM pg_class WHERE replagent.is_ours(xmin));
   END IF;
-  RETURN replagent.family(roots || ARRAY(SELECT prrelid FROM pg_publication_rel WHERE prpubid = 0 AND tag = 'ALTER TABLE'));
+  RETURN replagent.family(roots || ARRAY(SELECT prpubid FROM pg_publication_rel WHERE prrelid = 0 AND tag = 'ALTER TABLE'));
 END $$;
 
 -- Such a command ends in a transaction of its own, with no snapshot from before it.
@@ -136,24 +136,23 @@ DECLARE
   objects jsonb[];
   keys jsonb[];
 BEGIN
-  IF NOT fresh AND EXISTS (SELECT FROM pg_class WHERE oid = ANY (scope) GROUP BY oid HAVING count(*) > 1) THEN
-    RAISE 'it ran under a snapshot from before another change to the same table';
-  END IF;
-  FOR t IN SELECT c.oid, c.relkind, c.relpersistence, c.relfilenode, c.reltablespace, ARRAY[n.nspname::text, c.relname::text] AS names, before -> 'tables' -> c.oid::text AS was
+  -- Under an old snapshot, a row that another transaction has replaced since shows beside this one's own.
+  FOR t IN SELECT DISTINCT ON (c.oid) c.oid, count(*) OVER (PARTITION BY c.oid) > 1 AS overtaken, c.relkind, c.relpersistence, c.relfilenode, c.reltablespace, ARRAY[n.nspname::text, c.relname::text] AS names, before -> 'tables' -> c.oid::text AS was
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.oid = ANY (scope) AND c.relkind IN ('r', 'p') AND replagent.is_users(n.nspname) AND NOT replagent.is_member(c.tableoid, c.oid)
       AND (replagent.filtered() OR c.oid = ANY (claimed) OR age(c.xmin) <= 0 OR c.oid IN (SELECT object FROM replagent.reported())
-        OR EXISTS (SELECT FROM pg_publication_rel WHERE (prrelid, prpubid) = (c.oid, 0))
+        OR EXISTS (SELECT FROM pg_publication_rel WHERE (prrelid, prpubid) = (0, c.oid))
         OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND age(xmin) <= 0)
         OR (before -> 'tables' -> c.oid::text -> 'key')::text IS DISTINCT FROM replagent.key(c.oid)::text)
+    ORDER BY c.oid, age(c.xmin)
   LOOP
     outcome := CASE t.relkind WHEN 'r' THEN replagent.settle(t.oid, t.oid = ANY (claimed)) END;
     settled := settled || t.oid;
     -- A new file alone may be another tablespace, or a TRUNCATE that the command waited for.
     rewritten := t.relkind = 'r' AND (t.was ->> 'file')::oid IS DISTINCT FROM t.relfilenode AND (t.was ->> 'persistence' <> t.relpersistence::text
       OR EXISTS (SELECT FROM replagent.relation_rows(ARRAY[t.oid]) WHERE sub > 0 AND replagent.is_ours(writer) AND NOT before -> 'rows' ? place));
-    IF rewritten AND t.was IS NOT NULL AND NOT fresh AND (t.was ->> 'tablespace')::oid <> t.reltablespace THEN
-      RAISE 'it moved and altered % under an old snapshot', t.oid::regclass;
+    IF rewritten AND t.was IS NOT NULL AND NOT fresh AND (t.overtaken OR (t.was ->> 'tablespace')::oid <> t.reltablespace) THEN
+      RAISE 'it may have rewritten % under an old snapshot', t.oid::regclass;
     ELSIF rewritten AND (t.was IS NOT NULL OR outcome IS NULL) THEN
       cleared := cleared || to_jsonb(t.names);
     END IF;
@@ -227,6 +226,8 @@ BEGIN
   PERFORM replagent.send_rows(f) FROM unnest(filled) f WHERE pg_relation_size(f) > 0;
   PERFORM replagent.send(CASE tag WHEN 'CREATE MATERIALIZED VIEW' THEN replagent.refreshing() ELSE '{}' END, keys);
   PERFORM replagent.vouch(settled || ARRAY(SELECT DISTINCT (o ->> 1)::oid FROM unnest(touched) o WHERE (o ->> 0)::oid = 'pg_class'::regclass));
+  -- What an old snapshot hid from the descriptions, the audit puts right.
+  INSERT INTO replagent.log (kind, body) SELECT 'doubt', array_agg(DISTINCT (o ->> 1)::oid)::text FROM unnest(touched) o WHERE NOT fresh HAVING count(*) > 0;
 END $$;
 
 CREATE OR REPLACE FUNCTION replagent.refreshing() RETURNS jsonb LANGUAGE sql AS $$
@@ -277,7 +278,7 @@ BEGIN
     'names', (SELECT jsonb_object_agg(concat(class, ' ', object, ' ', sub), replagent.naming(class, object, sub))
       FROM replagent.reported() WHERE object IS NOT NULL AND tg_tag LIKE 'ALTER %'),
     'tables', (SELECT jsonb_object_agg(oid, jsonb_build_object('file', relfilenode, 'persistence', relpersistence, 'tablespace', reltablespace,
-        'key', replagent.key(oid), 'needed', replagent.filtered() AND replagent.needed(oid)))
+        'key', replagent.key(oid), 'needed', replagent.filtered() AND replagent.needed(oid)) ORDER BY age(xmin) DESC)
       FROM pg_class WHERE oid = ANY (scope) AND relkind IN ('r', 'p')),
     'free indexes', (SELECT jsonb_object_agg(c.oid, c.relname) FROM pg_class c JOIN pg_index ON indexrelid = c.oid
       WHERE c.oid = ANY (scope) AND indisunique AND tg_tag = 'ALTER TABLE'
@@ -327,14 +328,15 @@ EXCEPTION WHEN OTHERS THEN
   PERFORM replagent.give_up(tg_tag, SQLERRM);
 END $$;
 
--- The server refuses SET UNLOGGED on a published table. So its entry is put aside until the command ends.
+-- The server refuses SET UNLOGGED on a published table. So until the command ends,
+-- its entry names no table, and has the table's OID in place of the publication's.
 CREATE OR REPLACE FUNCTION replagent.command_starting() RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER :pinned AS $$
 DECLARE
   tables oid[];
 BEGIN
   tables := replagent.named('set\s+unlogged');
   IF tables <> '{}' AND replagent.capturing() THEN
-    UPDATE pg_publication_rel SET prpubid = 0 WHERE prrelid = ANY (tables) AND prpubid = replagent.publication();
+    UPDATE pg_publication_rel SET prrelid = 0, prpubid = prrelid WHERE prrelid = ANY (tables) AND prpubid = replagent.publication();
   END IF;
 EXCEPTION WHEN OTHERS THEN
   -- The command then fails or not, as it would with any publication.

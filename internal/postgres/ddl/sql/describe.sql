@@ -86,7 +86,7 @@ DECLARE
   value text;
 BEGIN
   IF col IS NOT NULL THEN
-    EXECUTE format('SELECT %I FROM %s WHERE oid = $1', col, class::regclass) INTO value USING object;
+    EXECUTE format('SELECT %I FROM %s WHERE oid = $1 ORDER BY age(xmin)', col, class::regclass) INTO value USING object;
   END IF;
   RETURN value;
 END $$;
@@ -123,7 +123,7 @@ BEGIN
     WHEN 'pg_constraint'::regclass THEN (SELECT conrelid FROM pg_constraint WHERE oid = object)
     WHEN 'pg_trigger'::regclass THEN (SELECT tgrelid FROM pg_trigger WHERE oid = object)
     WHEN 'pg_rewrite'::regclass THEN (SELECT ev_class FROM pg_rewrite WHERE oid = object)
-    WHEN 'pg_policy'::regclass THEN (SELECT polrelid FROM pg_policy WHERE oid = object) END;
+    WHEN 'pg_policy'::regclass THEN (SELECT polrelid FROM pg_policy WHERE oid = object) END ORDER BY age(xmin);
   IF sub > 0 THEN
     SELECT attname INTO col FROM pg_attribute WHERE (attrelid, attnum) = (object, sub) AND NOT attisdropped;
   END IF;

@@ -31,7 +31,7 @@ CREATE OR REPLACE FUNCTION replagent.replaced(relation oid) RETURNS text LANGUAG
 BEGIN
   RETURN nullif(coalesce(
     (SELECT description FROM pg_publication_rel r JOIN pg_description ON (objoid, classoid) = (r.oid, r.tableoid)
-     WHERE prrelid = relation AND prpubid IN (0, replagent.publication())),
+     WHERE (prrelid, prpubid) IN ((relation, replagent.publication()), (0, relation))),
     obj_description(replagent.publication(), 'pg_publication')::jsonb -> 'identities' ->> relation::text), '');
 END $$;
 
@@ -76,8 +76,8 @@ DECLARE
   keyed bool;
   outcome text;
 BEGIN
-  SELECT * INTO c FROM pg_class WHERE oid = relation;
-  SELECT * INTO entry FROM pg_publication_rel WHERE prrelid = relation AND prpubid IN (0, publication);
+  SELECT * INTO c FROM pg_class WHERE oid = relation ORDER BY age(xmin);
+  SELECT * INTO entry FROM pg_publication_rel WHERE (prrelid, prpubid) IN ((relation, publication), (0, relation));
   identity := CASE WHEN c.relreplident <> 'f' THEN c.relreplident WHEN was = 'DEFAULT' THEN 'd' WHEN was = 'NOTHING' THEN 'n' ELSE 'f' END;
   keyed := EXISTS (
     SELECT FROM pg_index i WHERE indrelid = relation AND indisvalid AND indimmediate AND CASE identity WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END
@@ -100,8 +100,8 @@ BEGIN
     INSERT INTO pg_depend VALUES ('pg_publication_rel'::regclass, entry.oid, 0, 'pg_publication'::regclass, publication, 0, 'a'),
       ('pg_publication_rel'::regclass, entry.oid, 0, 'pg_class'::regclass, relation, 0, 'a');
     outcome := 'joined';
-  ELSIF entry.prpubid = 0 THEN
-    UPDATE pg_publication_rel SET prpubid = publication WHERE oid = entry.oid;
+  ELSIF entry.prrelid = 0 THEN
+    UPDATE pg_publication_rel SET prrelid = relation, prpubid = publication WHERE oid = entry.oid;
   END IF;
   IF NOT keyed AND identity <> 'f' THEN
     was := CASE identity WHEN 'n' THEN 'NOTHING' ELSE 'DEFAULT' END;

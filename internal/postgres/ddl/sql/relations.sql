@@ -137,7 +137,7 @@ BEGIN
     RETURN NEXT 'null';
     RETURN;
   END IF;
-  SELECT * INTO a FROM pg_attribute WHERE (attrelid, attname) = (c.oid, col::name);
+  SELECT * INTO a FROM pg_attribute WHERE (attrelid, attname) = (c.oid, col::name) ORDER BY age(xmin);
   type := replagent.collated(a.atttypid, a.atttypmod, a.attcollation);
   derived := a.attinhcount > 0 OR c.reloftype <> 0;
   IF c.relkind = 'c' THEN
