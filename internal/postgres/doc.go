@@ -5,6 +5,7 @@
 // copy. On a standby, package standby stores that copy, with package restore for
 // the schema, and package apply writes the journal's changes. Package transfer
 // is what both ends agree on about a copy, and has the argument for its exactness.
+// Package ddl captures schema changes on the one and replays them on the other.
 // Package schema reads the catalog, package owner keeps users' code from running
 // with the agent's rights, and package server holds the connections.
 package postgres

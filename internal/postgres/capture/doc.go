@@ -1,7 +1,8 @@
 // Package capture follows a primary's database into the journal.
 //
-// Rows come from a logical slot. What no slot carries (sequences, schema
-// changes and large objects) is found by a survey of the catalog, about once a
+// Rows come from a logical slot, and so do the schema changes that the triggers
+// of package ddl capture. What no slot carries (sequences, large objects, and
+// other schema changes) is found by a survey of the catalog, about once a
 // second and at every Flush, and is written between the slot's transactions.
 //
 // # No gap and no repeat

@@ -92,30 +92,22 @@ func (r *replay) all(ctx context.Context) error {
 	return nil
 }
 
-// admit makes the roles that the command mentions, and prepares to act for those that it needs.
+// admit makes the roles that the command mentions.
 func (r *replay) admit(ctx context.Context) error {
-	var roles, actors []string
-	for _, s := range r.Steps {
-		actors = append(actors, string(s.Actor))
-	}
+	var roles []string
 	for _, o := range r.Objects {
 		for _, role := range o.Roles {
 			roles = append(roles, string(role))
 		}
-		for _, f := range o.Facets {
-			if actors = append(actors, string(f.Actor)); f.is(asOwner) && !o.Optional {
-				actors = append(actors, string(o.Owner))
-			}
-		}
 	}
 	slices.Sort(roles)
-	return r.Restorer.Admit(ctx, r.conn, slices.Compact(roles), actors)
+	return r.Restorer.Admit(ctx, r.conn, slices.Compact(roles))
 }
 
 func (r *replay) step(ctx context.Context, s step) error {
 	if s.Drops != nil {
 		var present bool
-		if err := r.conn.QueryRow(ctx, `SELECT replagent.droppable($1::text::jsonb)`, string(s.Drops)).Scan(&present); err != nil || !present {
+		if err := r.conn.QueryRow(ctx, `SELECT * FROM replagent.droppable($1::text::jsonb)`, string(s.Drops)).Scan(&present, &s.Actor); err != nil || !present {
 			return err
 		}
 	}

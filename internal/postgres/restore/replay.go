@@ -2,7 +2,6 @@ package restore
 
 import (
 	"context"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -11,14 +10,9 @@ import (
 	"github.com/replagent/replagent/internal/postgres/server"
 )
 
-// Admit replaces the Restorer's schema with none, makes those of some roles
-// that are missing, and prepares to act for others.
-func (r *Restorer) Admit(ctx context.Context, conn *pgx.Conn, roles, actors []string) error {
+// Admit makes those of some roles that are missing, for a Restorer that has no schema to restore.
+func (r *Restorer) Admit(ctx context.Context, conn *pgx.Conn, roles []string) error {
 	r.Schema = &schema.Schema{Roles: roles}
-	slices.Sort(actors)
-	for _, actor := range slices.Compact(actors) {
-		r.Schema.Objects = append(r.Schema.Objects, &schema.Object{Owner: actor, AsOwner: true})
-	}
 	return r.createRoles(ctx, conn)
 }
 

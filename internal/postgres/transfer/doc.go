@@ -35,7 +35,10 @@
 // TRUNCATE alone does not respect snapshots: after it commits, an older one
 // finds the table empty. Such a table lacks rows that its snapshot had, so
 // replay skips every change to a table that a later TRUNCATE wipes out.
-// An ALTER TABLE that rewrites is a schema change, and ends the plan.
+//
+// No snapshot of a copy sees a schema change that follows its start. So the
+// standby replays up to the first such change, and applies the rest as a finished
+// replica. A change that keeps a table from being read as it was ends the plan.
 //
 // # Resync
 //

@@ -124,6 +124,7 @@ DECLARE
   claimed oid[] := CASE tag WHEN 'ALTER TABLE' THEN replagent.named('replica\s+identity\s+full') ELSE '{}' END;
   brief bool := tag IN ('COMMENT', 'SECURITY LABEL');
   steps jsonb[] := ARRAY(SELECT replagent.step(replagent.renaming(class, object, sub, before -> 'names' -> concat(class, ' ', object, ' ', sub)))
+      || jsonb_build_object('actor', (SELECT pg_get_userbyid(relowner) FROM pg_trigger g JOIN pg_class c ON c.oid = tgrelid WHERE (g.tableoid, g.oid) = (class, object)))
     FROM (SELECT DISTINCT class, object, sub FROM replagent.reported() WHERE object IS NOT NULL AND tag LIKE 'ALTER %') r);
   t record;
   outcome text;

@@ -161,6 +161,10 @@ BEGIN
     IF facets[1] = 'null' THEN
       RETURN NULL;
     END IF;
+    -- Merely to look at a table's indexes or partition key, the server may evaluate parts of them.
+    IF rel.relkind NOT IN ('S', 'c') THEN
+      facets := ARRAY(SELECT CASE WHEN f ->> 'key' LIKE 'parent %' THEN f ELSE f || jsonb_build_object('traits', (f ->> 'traits') || 'o') END FROM unnest(facets) f);
+    END IF;
     IF col IS NULL AND owner IS NOT NULL AND what.type NOT IN ('index', 'table constraint', 'domain constraint', 'trigger', 'rule', 'policy') THEN
       -- A sequence that belongs to a table changes hands with it.
       facets := replagent.facet('owner', owner::regrole::text, format('ALTER %s OWNER TO %s', target, owner::regrole),
@@ -271,12 +275,14 @@ EXCEPTION WHEN no_data_found THEN
   RETURN facets;
 END $$;
 
--- Whether an object is here, and is not one that goes only with another.
-CREATE OR REPLACE FUNCTION replagent.droppable(wanted jsonb) RETURNS bool LANGUAGE sql AS $$
+-- Whether an object is here, and is not one that goes only with another. Actor is the owner of the table that it is part of.
+CREATE OR REPLACE FUNCTION replagent.droppable(wanted jsonb, OUT droppable bool, OUT actor text) LANGUAGE sql AS $$
   SELECT object IS NOT NULL
     AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, objsubid) = (class, object, sub) AND deptype IN ('i', 'e', 'P'))
     AND NOT EXISTS (SELECT FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid
       WHERE sub > 0 AND (attrelid, attnum) = (object, sub) AND (attinhcount > 0 OR c.reloftype <> 0))
-    AND NOT EXISTS (SELECT FROM pg_constraint WHERE class = 'pg_constraint'::regclass AND oid = object AND coninhcount > 0)
+    AND NOT EXISTS (SELECT FROM pg_constraint WHERE class = 'pg_constraint'::regclass AND oid = object AND coninhcount > 0),
+    coalesce((SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = CASE WHEN sub > 0 THEN object
+      ELSE (SELECT conrelid FROM pg_constraint WHERE (tableoid, oid) = (class, object)) END), '')
   FROM replagent.find(wanted)
 $$;

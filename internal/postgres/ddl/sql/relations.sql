@@ -97,8 +97,8 @@ BEGIN
     IF r.indisreplident THEN
       RETURN NEXT replagent.facet('replica identity', '', format('ALTER TABLE ONLY %s REPLICA IDENTITY USING INDEX %I', r.on_table, c.relname), 'l');
     END IF;
-    RETURN QUERY SELECT replagent.facet('parent ' || inhparent::regclass::text, '', format('ALTER INDEX %s ATTACH PARTITION %s', inhparent::regclass, name), 'l')
-      FROM pg_inherits WHERE inhrelid = c.oid
+    RETURN QUERY SELECT replagent.facet('parent ' || inhparent::regclass::text, '', format('ALTER INDEX %s ATTACH PARTITION %s', inhparent::regclass, name),
+        CASE p.relowner WHEN c.relowner THEN 'lo' ELSE 'l' END) FROM pg_inherits JOIN pg_class p ON p.oid = inhparent WHERE inhrelid = c.oid
       UNION ALL SELECT replagent.facet('statistics ' || attnum, attstattarget::text, format('%s ALTER %s SET STATISTICS %s', alter_it, attnum, attstattarget), '',
         format('%s ALTER %s SET STATISTICS -1', alter_it, attnum)) FROM pg_attribute WHERE attrelid = c.oid AND attstattarget >= 0;
   END IF;
