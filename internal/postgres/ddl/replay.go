@@ -157,7 +157,7 @@ func (r *replay) match(ctx context.Context, o *object) error {
 		if have, found, err = r.look(ctx, o.address); err != nil {
 			return err
 		} else if !found {
-			return fmt.Errorf("%w: it is not there after %s", ErrResync, want.Make)
+			return fmt.Errorf("%w: making it here gave something else", ErrResync)
 		}
 	}
 	if err := r.undoSurplus(ctx, o, have); err != nil {

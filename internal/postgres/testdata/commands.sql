@@ -17,7 +17,8 @@ CREATE TABLE alone(a int NOT NULL, b int NOT NULL); CREATE UNIQUE INDEX by_a ON 
 INSERT INTO alone VALUES (1, 1); DROP INDEX by_a; UPDATE alone SET a = 2; CREATE UNIQUE INDEX by_b ON alone(b); ALTER TABLE alone ADD PRIMARY KEY USING INDEX by_b;
 UPDATE alone SET b = 2; CREATE TABLE nothing(); INSERT INTO nothing DEFAULT VALUES; CREATE TABLE nothing_too AS SELECT FROM parent;
 CREATE TABLE slots(r int4range, EXCLUDE USING gist (r WITH &&), UNIQUE (r) DEFERRABLE); CREATE INDEX sloped ON parent((id + 1)); ALTER INDEX sloped ALTER 1 SET STATISTICS 9;
-CREATE STATISTICS measured ON (id * 2), v FROM parent; ALTER STATISTICS measured SET STATISTICS 7; ALTER TABLE parent ADD r float8 DEFAULT random();
+CREATE STATISTICS measured ON (id * 2), v FROM parent; ALTER STATISTICS measured SET STATISTICS 7;
+ALTER TABLE parent ADD CHECK (id > 2) NOT VALID; ALTER TABLE parent ADD r float8 DEFAULT random();
 
 -- case: families of tables
 CREATE TABLE referred(id int PRIMARY KEY); INSERT INTO referred VALUES (1);

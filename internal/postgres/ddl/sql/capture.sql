@@ -135,7 +135,7 @@ DECLARE
   settled oid[] := '{}';
   touched jsonb[];
   objects jsonb[];
-  keys jsonb[];
+  keys jsonb[] := '{}';
 BEGIN
   -- Under an old snapshot, a row that another transaction has replaced since shows beside this one's own.
   FOR t IN SELECT DISTINCT ON (c.oid) c.oid, count(*) OVER (PARTITION BY c.oid) > 1 AS overtaken, c.relkind, c.relpersistence, c.relfilenode, c.reltablespace, ARRAY[n.nspname::text, c.relname::text] AS names, before -> 'tables' -> c.oid::text AS was
@@ -191,6 +191,8 @@ BEGIN
     SELECT jsonb_build_array(class::int8, object::int8, sub, deep) FROM replagent.relation_rows(scope)
       WHERE age(writer) <= 0 AND NOT before -> 'rows' ? place AND replagent.is_ours(writer)
     UNION ALL SELECT jsonb_build_array(class::int8, object::int8, sub, true) FROM replagent.relation_rows(whole)
+    UNION ALL SELECT jsonb_build_array(tableoid::int8, oid::int8, 0, true) FROM pg_constraint
+      WHERE filled <> '{}' AND conrelid = ANY (settled) AND contype IN ('c', 'n') AND NOT convalidated
     -- Choosing the identity that the agent had set writes no row.
     UNION ALL SELECT jsonb_build_array('pg_class'::regclass::int8, r::int8, 0, false) FROM unnest(claimed) r WHERE r = ANY (settled)
     UNION ALL SELECT jsonb_build_array(class::int8, object::int8, sub, NOT brief AND type !~ 'view')
@@ -215,9 +217,11 @@ BEGIN
         SELECT (o ->> 0)::oid, CASE WHEN (o ->> 0)::oid = 'pg_default_acl'::regclass THEN 0 ELSE (o ->> 1)::oid END, (o -> 2)::int, bool_or((o -> 3)::bool)
         FROM unnest(touched) o GROUP BY 1, 2, 3) r (class, object, sub, deep) OFFSET 0) s
     WHERE state IS NOT NULL ORDER BY state -> 'rank', state -> 'depth', object, sub);
-  -- A foreign key cannot be checked while a table is empty, so it is made again after the rows.
-  keys := ARRAY(SELECT o FROM unnest(objects) o WHERE o -> 'rank' = '12' AND filled <> '{}');
-  objects := ARRAY(SELECT o FROM unnest(objects) o WHERE o -> 'rank' <> '12' OR filled = '{}');
+  -- A foreign key cannot be checked while a table is empty, and rows need not pass what is NOT VALID. Both are made again after the rows.
+  IF filled <> '{}' THEN
+    SELECT array_agg(o) FILTER (WHERE later), array_agg(o) FILTER (WHERE NOT later) INTO keys, objects
+    FROM unnest(objects) o, LATERAL (SELECT o -> 'rank' = '12' OR o -> 'facets' @> '[{"key": "valid", "value": "false"}]') s (later);
+  END IF;
   steps := steps || ARRAY(SELECT replagent.dropping('table constraint', NULL, ARRAY(SELECT jsonb_array_elements_text(k -> 'names')), '{}') FROM unnest(keys) k
     WHERE k -> 'deep' = 'true');
 
