@@ -89,11 +89,12 @@ func TestOverwriteRenewsOnlyAReplicaThatHadStopped(t *testing.T) {
 	}
 	restart()
 	b.from.Exec(t, "INSERT INTO t VALUES (1)")
-	b.from.Exec(t, "CREATE INDEX fresh ON t (k)")
+	b.from.Exec(t, "SELECT lo_create(7)")
 	for range 2 {
-		require.ErrorContains(t, b.catchUp(), "INDEX public.fresh was added; to fetch what differs, run replagent verify --repair")
+		require.ErrorContains(t, b.catchUp(), "gained large objects, which cannot be replicated; to fetch what differs, run replagent verify --repair")
 	}
 	require.Equal(t, "1", b.to.Query(t, "TABLE t"))
+	b.from.Exec(t, "SELECT lo_unlink(7); CREATE INDEX fresh ON t (k)")
 
 	restart()
 

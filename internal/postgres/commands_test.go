@@ -99,6 +99,8 @@ func TestOrdinaryRolesCannotUseTheCapture(t *testing.T) {
 		CREATE INDEX ON p ((v + probe(1))); CREATE STATISTICS ON (v * probe(2)) FROM t;
 		ALTER TABLE p ADD r float8 DEFAULT random(); ALTER TABLE p DROP spare; ALTER TABLE p ALTER v SET STATISTICS 5;
 		ALTER TABLE p DETACH PARTITION t;`)
+	require.NoError(t, b.catchUp())
+	b.from.Exec(t, "CREATE OR REPLACE FUNCTION probe(int) RETURNS int IMMUTABLE RETURN $1") // the comparison is a superuser's
 	b.requireSameSchema()
 	require.Equal(t, "t", b.from.Query(t, "SELECT relhasindex FROM pg_class WHERE oid = 't'::regclass"))
 }
