@@ -113,6 +113,7 @@ func (l *Link) Admit(keys [][]byte, answer func(hello []byte) ([]byte, error)) e
 	}
 	l.trust(time.Since(asked))
 	l.packing.direct = slices.Equal(hello[:sha256.Size], addressHash(l.RemoteAddr()))
+	l.packing.local = sameHost(l.socket)
 	welcome, err := answer(hello[sha256.Size:])
 	if err != nil {
 		return err
@@ -130,6 +131,12 @@ func (l *Link) trust(roundTrip time.Duration) {
 func addressHash(address net.Addr) []byte {
 	sum := sha256.Sum256([]byte(address.String()))
 	return sum[:]
+}
+
+func sameHost(conn net.Conn) bool {
+	here, _, _ := net.SplitHostPort(conn.LocalAddr().String())
+	there, _, err := net.SplitHostPort(conn.RemoteAddr().String())
+	return err == nil && (here == there || net.ParseIP(there).IsLoopback())
 }
 
 func newNonce() []byte {

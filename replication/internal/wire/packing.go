@@ -23,6 +23,9 @@ type packing struct {
 	// direct is set if no proxy or address translation lies between the ends.
 	// Traffic through one is often metered, and is always compressed.
 	direct bool
+	// local is set if both ends are on one host. The compressor then also takes
+	// the processor from the databases, so any good rate without it will do.
+	local bool
 
 	mu       sync.Mutex
 	plain    bool // the way that is kept
@@ -41,7 +44,11 @@ func (p *packing) pack(size int, now time.Time) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if elapsed := now.Sub(p.began); elapsed >= packingPeriod {
-		p.judge(float64(p.bytes) / elapsed.Seconds())
+		if p.began.IsZero() {
+			p.plain = p.local
+		} else {
+			p.judge(float64(p.bytes) / elapsed.Seconds())
+		}
 		p.began, p.bytes = now, 0
 	}
 	p.bytes += size
@@ -52,7 +59,11 @@ func (p *packing) pack(size int, now time.Time) bool {
 func (p *packing) judge(rate float64) {
 	if !p.trial {
 		p.rate, p.due = rate, p.due-1
-		p.trial = (p.plain && rate < minTrialRate) || (p.due <= 0 && rate >= minTrialRate)
+		if rate < minTrialRate {
+			p.trial = p.plain
+		} else {
+			p.trial = p.due <= 0 && (!p.local || !p.plain)
+		}
 		return
 	}
 	plain, packed := rate, p.rate
@@ -60,9 +71,9 @@ func (p *packing) judge(rate float64) {
 		plain, packed = packed, plain
 	}
 	wasPlain := p.plain
-	p.plain, p.trial = plain >= minTrialRate && plain > packed*plainGain, false
+	p.plain, p.trial = plain >= minTrialRate && (p.local || plain > packed*plainGain), false
 	if p.gap = min(4*max(p.gap, 1), maxTrialGap); p.plain != wasPlain {
-		p.gap = 4
+		p.gap = 2
 	}
 	p.due = p.gap
 }
