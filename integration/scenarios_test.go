@@ -20,3 +20,11 @@ func TestScenariosOnSQLite(t *testing.T) {
 	t.Parallel()
 	scenario.Run(t, sqliteEngine())
 }
+
+func TestFailoverOnSQLite(t *testing.T) {
+	t.Parallel()
+	scenario.RunFailover(t, scenario.Failover{
+		New:       func(t harness.T) scenario.Ledger { return sqlitedb.NewLedger(t) },
+		ReadAside: func(t harness.T, path string) scenario.Entries { return sqlitedb.At(t, path).Entries() },
+	})
+}

@@ -15,6 +15,7 @@ func cases() []benchCase {
 		sqliteWriterCase(),
 		sqliteIdleCase(),
 		sqliteMemoryCase(),
+		sqliteFailoverCase(),
 		postgresCopyCase(),
 		postgresTablesCase(),
 		postgresBacklogCase(),

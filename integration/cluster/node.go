@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/replagent/replagent/integration/harness"
 	"github.com/replagent/replagent/integration/proxy"
@@ -33,11 +34,14 @@ func (n *Node) address() string { return n.Name + ".invalid:7400" }
 // Up reports whether it has a process, frozen or not.
 func (n *Node) Up() bool { return n.Process != nil && n.Running() }
 
-// Freeze sends SIGSTOP.
+// Freeze sends SIGSTOP, and returns once every thread stands still.
 func (n *Node) Freeze() {
 	n.t.Helper()
 	n.frozen.Store(true)
 	n.Signal(syscall.SIGSTOP)
+	harness.Retry(n.t, n.Name+" to stop", func() error {
+		return unix.Waitid(unix.P_PID, n.PID(), new(unix.Siginfo), unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil)
+	})
 }
 
 // Thaw sends SIGCONT.

@@ -10,14 +10,14 @@ import (
 // it does not follow the number of processors as t.Parallel would.
 const lanes = 4
 
-// Run runs every scenario on an engine, each as a subtest.
+type scenario struct {
+	name string
+	run  func(*testing.T)
+}
+
+// Run runs every scenario of replication on an engine, each as a subtest.
 func Run(t *testing.T, e Engine) {
-	var running errgroup.Group
-	running.SetLimit(lanes)
-	for _, s := range []struct {
-		name string
-		run  func(*testing.T)
-	}{
+	runAll(t, []scenario{
 		{"LargeCopySendsLittleTwice", e.largeCopySendsLittleTwice},
 		{"SlowLinkTripsNoGuard", e.slowLinkTripsNoGuard},
 		{"GuardResumesStalledCopyAtCursor", e.guardResumesStalledCopyAtCursor},
@@ -38,7 +38,33 @@ func Run(t *testing.T, e Engine) {
 		{"OtherClusterIsRefused", e.otherClusterIsRefused},
 		{"FollowingItselfIsRefused", e.followingItselfIsRefused},
 		{"SecondAgentExitsAndNamesTheFirst", e.secondAgentExitsAndNamesTheFirst},
-	} {
+	})
+}
+
+// RunFailover runs every scenario of failover on an engine, each as a subtest.
+func RunFailover(t *testing.T, f Failover) {
+	runAll(t, []scenario{
+		{"QuietClusterHasNoEvents", f.quietClusterHasNoEvents},
+		{"StandbyThatIsCutOffCausesNoFailover", f.standbyThatIsCutOffCausesNoFailover},
+		{"SecondFailureConverges", f.secondFailureConverges},
+		{"OnlyALongFreezeCausesAFailover", f.onlyALongFreezeCausesAFailover},
+		{"KilledPrimaryIsReplacedOnceAndRejoins", f.killedPrimaryIsReplacedOnceAndRejoins},
+		{"IsolatedPrimaryStopsBeforeAnotherStarts", f.isolatedPrimaryStopsBeforeAnotherStarts},
+		{"PrimaryWithoutItsDatabaseResigns", f.primaryWithoutItsDatabaseResigns},
+		{"WritesThatNeverLeftAreNotLostSilently", f.writesThatNeverLeftAreNotLostSilently},
+		{"WipedFirstNodeNeverLeads", f.wipedFirstNodeNeverLeads},
+		{"RemovedMemberJoinsAgain", f.removedMemberJoinsAgain},
+		{"WitnessCompletesACluster", f.witnessCompletesACluster},
+		{"HAProxyFollowsThePrimary", f.haproxyFollowsThePrimary},
+		{"SwitchoverOfTwoLosesNothing", f.switchoverOfTwoLosesNothing},
+		{"ForceReplacesAPrimaryThatIsGone", f.forceReplacesAPrimaryThatIsGone},
+	})
+}
+
+func runAll(t *testing.T, scenarios []scenario) {
+	var running errgroup.Group
+	running.SetLimit(lanes)
+	for _, s := range scenarios {
 		running.Go(func() error {
 			t.Run(s.name, s.run)
 			return nil
