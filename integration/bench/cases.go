@@ -22,5 +22,8 @@ func cases() []benchCase {
 		postgresLatencyCase(),
 		postgresTransactionCase(),
 		postgresVerifyCase(),
+		postgresFailoverCase(),
+		postgresSwitchoverCase(),
+		postgresMajorityCase(),
 	}
 }

@@ -16,10 +16,15 @@ import (
 // documentedGrants returns the statements that the manual gives for one side.
 func documentedGrants(t *testing.T, side string) string {
 	t.Helper()
-	manual, err := os.ReadFile(filepath.Join(harness.Root(t), "docs", "postgresql.md"))
+	return documented(t, "postgresql.md", "on the "+side)
+}
+
+func documented(t *testing.T, page, title string) string {
+	t.Helper()
+	manual, err := os.ReadFile(filepath.Join(harness.Root(t), "docs", page))
 	require.NoError(t, err)
-	block := regexp.MustCompile("(?s)```sql\n-- on the " + side + "\n(.*?)```").FindSubmatch(manual)
-	require.NotNil(t, block, "the manual's statements for the %s", side)
+	block := regexp.MustCompile("(?s)```sql\n-- " + title + "\n(.*?)```").FindSubmatch(manual)
+	require.NotNil(t, block, "the manual's statements %s", title)
 	return string(block[1]) + "ALTER ROLE agent PASSWORD 'least';"
 }
 

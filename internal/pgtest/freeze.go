@@ -15,13 +15,7 @@ import (
 // Freeze stops every process of the server until thaw is called or the test ends.
 func (s *Server) Freeze(t T) (thaw func()) {
 	t.Helper()
-	return FreezeDir(t, s.Dir)
-}
-
-// FreezeDir is Freeze for a server that something else runs in a scratch directory.
-func FreezeDir(t T, dir string) (thaw func()) {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join(dir, "postmaster.pid"))
+	text, err := os.ReadFile(filepath.Join(s.Dir, "postmaster.pid"))
 	require.NoError(t, err)
 	var postmaster int
 	_, err = fmt.Sscan(string(text), &postmaster)

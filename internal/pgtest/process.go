@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/stretchr/testify/require"
 )
 
 // nobody is the user and group that stands in for root, as which PostgreSQL
@@ -49,6 +51,14 @@ func (p Programs) serverCommand(dir, program string, args ...string) *exec.Cmd {
 	cmd.Dir = dir
 	cmd.Env = append(Environ(), "LC_ALL=C")
 	cmd.SysProcAttr = serverProcess()
+	return cmd
+}
+
+// AsServer prepares a program that runs servers of its own, in dir, which it hands over.
+func AsServer(t T, dir string, cmd *exec.Cmd) *exec.Cmd {
+	t.Helper()
+	require.NoError(t, handOver(dir))
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = dir, append(Environ(), "LC_ALL=C", "HOME="+dir), serverProcess()
 	return cmd
 }
 
