@@ -52,14 +52,17 @@ func TestUpgradeByCutoverHasAWayBackAndLeavesNoTrace(t *testing.T) {
 
 	from, to := old, fresh
 	for _, id := range []string{"2", "3", "4"} {
+		g.db[from].Exec(t, "ALTER TABLE s ADD extra"+id+" int; CREATE TABLE later"+id+"(a int); INSERT INTO later"+id+" VALUES (1)")
 		g.promote(to)
 		require.Equal(t, id, g.db[to].Query(t, change), "a planned switchover skips no value")
 		_, err := g.db[from].Try(t.Context(), "BEGIN READ WRITE;"+change+";COMMIT")
 		require.ErrorContains(t, err, "25006")
 		g.awaitStandby(from)
 		pgtest.RequireSameRows(t, g.db[to], g.db[from])
+		g.db[to].Exec(t, "UPDATE later"+id+" SET a = 2; DROP TABLE later"+id+"; ALTER TABLE s DROP extra"+id)
 		from, to = to, from
 	}
+	g.awaitStandby(to)
 	g.requireCopies(1)
 
 	for _, n := range g.Nodes {

@@ -27,7 +27,7 @@ func (c *checker) standby() {
 		c.note("roles", c.role+" cannot create the roles that the primary's schema names",
 			"create each, and for an owner GRANT it TO "+c.role+"; or ALTER ROLE "+c.role+" CREATEROLE;")
 	}
-	if !c.superuser {
+	if !c.superuser && !c.opts.AutoFailover {
 		c.note("read-only", "an application can still write here with BEGIN READ WRITE", "only an agent that is a superuser can refuse that")
 	}
 	c.ok("encoding", encoding+", which must be the primary's too")
@@ -49,6 +49,8 @@ func (c *checker) contents() check.Level {
 		return check.Problem
 	case holding.Contents == replication.Foreign:
 		c.problem(subject, "the database is not empty: "+holding.Detail, "use an empty one, or give --overwrite to dump its contents and replace them")
+	case holding.Contents == replication.Diverged:
+		c.note(subject, "the database will be resynced: "+holding.Detail, "")
 	case holding.Detail != "":
 		c.note(subject, "the replica has stopped: "+holding.Detail, standby.FreshCopy)
 	default:

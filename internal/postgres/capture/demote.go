@@ -15,10 +15,17 @@ import (
 	"github.com/replagent/replagent/watchdog"
 )
 
-// The commits that the slot would send, up to a place or until there is a first.
-const peekQuery = `
-	SELECT data FROM pg_logical_slot_peek_binary_changes(` + server.SlotName + `, $1::text::pg_lsn, $2,
-	  'proto_version', '1', 'publication_names', '` + server.Name + `') WHERE get_byte(data, 0) = ascii('C')`
+const (
+	// peek gives the messages that the slot would send, up to a place or a number of them.
+	peek = ` FROM pg_logical_slot_peek_binary_changes(` + server.SlotName + `, $1::text::pg_lsn, $2,
+	  'proto_version', '1', 'publication_names', '` + server.Name + `')`
+	peekLimit = 10_000
+
+	commitQuery = `SELECT data` + peek + ` WHERE get_byte(data, 0) = ascii('C') AND lsn = $1::text::pg_lsn`
+	// The agent's deletions from its own log are no change to the database.
+	changesQuery = `SELECT count(*) >= $2::int OR count(*) FILTER (WHERE chr(get_byte(data, 0)) IN ('I', 'U', 'D', 'T')
+	  AND substr(data, 1, 5) IS DISTINCT FROM 'D'::bytea || oidsend(to_regclass('` + server.Name + `.log'))) > 0` + peek
+)
 
 // Account is what a primary's database holds when it gives up that role.
 type Account struct {
@@ -88,7 +95,7 @@ func (a *Account) list(ctx context.Context, conn *pgx.Conn) error {
 // unjournaled says how the commits in the slot differ from the journal's, or returns "".
 func unjournaled(ctx context.Context, conn *pgx.Conn, last mark, confirmed pglogrepl.LSN) (string, error) {
 	if confirmed < last.LSN {
-		commits, err := server.Column[[]byte](ctx, conn, peekQuery+` AND lsn = $1::text::pg_lsn`, last.LSN.String(), nil)
+		commits, err := server.Column[[]byte](ctx, conn, commitQuery, last.LSN.String(), nil)
 		if err != nil {
 			return "", fmt.Errorf("read the slot: %w", err)
 		}
@@ -103,11 +110,11 @@ func unjournaled(ctx context.Context, conn *pgx.Conn, last mark, confirmed pglog
 			return "", fmt.Errorf("move the slot up to the journal: %w", err)
 		}
 	}
-	commits, err := server.Column[[]byte](ctx, conn, peekQuery, nil, 1)
-	if err != nil {
+	var changed bool
+	if err := conn.QueryRow(ctx, changesQuery, nil, peekLimit).Scan(&changed); err != nil {
 		return "", fmt.Errorf("read the slot: %w", err)
 	}
-	if len(commits) > 0 {
+	if changed {
 		return "it made commits that never reached the journal", nil
 	}
 	return "", nil

@@ -70,7 +70,15 @@ func (s *surveyor) start(ctx context.Context, last mark) error {
 	if err := os.Remove(filepath.Join(s.opts.Dir, auditFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return s.attempt(ctx, false)
+	// A promoted database stays fenced until its schema is on record, or a change could pass unseen.
+	for {
+		if err := s.attempt(ctx, false); err != nil || !s.first || s.appender.journal.Head().Position.Epoch <= 1 {
+			return err
+		}
+		if err := wake.After(ctx, retryPeriod); err != nil {
+			return err
+		}
+	}
 }
 
 func (s *surveyor) run(ctx context.Context) error {

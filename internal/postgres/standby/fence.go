@@ -27,10 +27,11 @@ const functionHead = `
 
 // The trigger is marked internal, as those of foreign keys are, so that a dump
 // of the standby equals one of the primary. Only a superuser can do that. Any
-// other agent leaves a standby without, but must still fence a primary.
+// other agent adds it only where roles can change, and to new tables there.
 const (
-	guardQuery        = guardPrimaryQuery + ` AND current_setting('is_superuser')::bool`
-	guardPrimaryQuery = `
+	guardQuery = guardAllQuery + `
+	  AND (current_setting('is_superuser')::bool OR EXISTS (SELECT FROM pg_trigger WHERE tgname = '` + schema.GuardTrigger + `'))`
+	guardAllQuery = `
 	SELECT format($$CREATE TRIGGER ` + schema.GuardTrigger + ` BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
 	    EXECUTE FUNCTION ` + server.Name + `.refuse();$$ || CASE WHEN current_setting('is_superuser')::bool THEN
 	  $$UPDATE pg_trigger SET tgisinternal = true WHERE (tgrelid, tgname) = (%s, '` + schema.GuardTrigger + `')$$ ELSE '' END, c.oid::regclass, c.oid)
