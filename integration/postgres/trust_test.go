@@ -30,6 +30,7 @@ func TestOwnersCodeNeverRunsWithTheAgentsRights(t *testing.T) {
 		CREATE TABLE checked(id int PRIMARY KEY CHECK (app.who('a check', id) > 0));
 		CREATE TABLE typed(id watched PRIMARY KEY, many watched[]);
 		CREATE TABLE keyless(id watched);
+		CREATE DOMAIN lax AS int; CREATE TABLE loose AS SELECT 1::lax id;
 		CREATE TABLE indexed(id int PRIMARY KEY); CREATE INDEX ON indexed(app.who('an index', id));
 		CREATE TABLE generated(id int PRIMARY KEY, g int GENERATED ALWAYS AS (app.who('a generated column', id)) STORED);
 		CREATE TABLE parted(id int) PARTITION BY RANGE (app.who('a partition key', id));
@@ -54,7 +55,7 @@ func TestOwnersCodeNeverRunsWithTheAgentsRights(t *testing.T) {
 	p.source.Script(t, `SET ROLE tenant; SET search_path = app;
 		CREATE INDEX ON checked(app.who('a new index', id)); ALTER TABLE indexed ADD CHECK (app.who('a new check', id) > 0);
 		ALTER TABLE checked ADD d int DEFAULT app.who('a new default', 1), ADD g int GENERATED ALWAYS AS (app.who('a new column', id)) STORED;
-		ALTER DOMAIN watched ADD CHECK (app.who('a new domain check', VALUE) > 0); ALTER TABLE indexed ALTER id TYPE int USING app.who('a rewrite', id + 100);
+		ALTER DOMAIN lax ADD CHECK (app.who('a new domain check', VALUE) > 0); ALTER TABLE indexed ALTER id TYPE int USING app.who('a rewrite', id + 100);
 		CREATE TABLE made AS SELECT app.who('a new table', 1); CREATE MATERIALIZED VIEW fresh AS SELECT app.who('a new view', 1); REFRESH MATERIALIZED VIEW seen;`)
 
 	p.requireSame()

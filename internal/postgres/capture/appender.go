@@ -3,7 +3,6 @@ package capture
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,17 +29,6 @@ const (
 	// unless a commit for the journal comes first and spares the write to disk.
 	idleGrace = time.Millisecond
 )
-
-// note is what a survey found, to be written between two transactions.
-type note struct {
-	records [][]byte
-	// schema, if set, is the schema's new id. Alters asks for the next one.
-	schema uint64
-	alters bool
-	// only, if set, is the id that the schema must have for the note to be written.
-	only    uint64
-	written chan bool
-}
 
 // appender is the one goroutine that writes to the journal. Whatever arrives
 // during one commit goes into the next, so a lone transaction waits for nothing
@@ -267,27 +255,6 @@ func (a *appender) writeChange(message []byte) (err error) {
 		return err
 	}
 	return a.write(message)
-}
-
-func (a *appender) writeNote(n note) error {
-	if n.only != 0 && n.only != a.mark.Schema {
-		n.written <- false
-		return nil
-	}
-	a.begin()
-	for _, record := range n.records {
-		if err := a.write(record); err != nil {
-			return err
-		}
-	}
-	if n.alters || n.schema != 0 {
-		a.turn(cmp.Or(n.schema, a.mark.Schema+1))
-	}
-	if err := a.commit(); err != nil {
-		return err
-	}
-	n.written <- true
-	return nil
 }
 
 func (a *appender) commit() error {

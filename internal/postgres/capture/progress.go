@@ -2,7 +2,6 @@ package capture
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -74,24 +73,4 @@ func (a *appender) await(ctx context.Context, lsn pglogrepl.LSN, work *watchdog.
 		last = now
 		return now >= uint64(lsn)
 	})
-}
-
-// post returns once a note is in the journal. A note that was taken is seen
-// through whatever becomes of ctx, so that the caller knows it was written.
-func (a *appender) post(ctx context.Context, n note) error {
-	n.written = make(chan bool, 1)
-	select {
-	case a.notes <- n:
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	select {
-	case written := <-n.written:
-		if !written {
-			return unsettled()
-		}
-		return nil
-	case <-a.stopped:
-		return errors.New("capture stopped")
-	}
 }

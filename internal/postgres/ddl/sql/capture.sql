@@ -177,6 +177,9 @@ BEGIN
       filled := filled || t.oid;
     END IF;
   END LOOP;
+  IF NOT replagent.recording() THEN
+    RETURN;
+  END IF;
 
   -- A constraint that takes over an index must not build another.
   steps := steps || ARRAY(
@@ -254,7 +257,7 @@ END $$;
 
 -- Leaves word for the agent's audit that changes to these tables were captured.
 CREATE OR REPLACE FUNCTION replagent.vouch(relations oid[]) RETURNS void LANGUAGE sql SET lock_timeout = 0 AS $$
-  INSERT INTO replagent.log (kind, body) SELECT 'vouch', relations::text WHERE relations <> '{}';
+  INSERT INTO replagent.log (kind, body) SELECT 'vouch', relations::text WHERE relations <> '{}' AND replagent.recording();
 $$;
 
 CREATE OR REPLACE FUNCTION replagent.give_up(tag text, why text) RETURNS void LANGUAGE plpgsql AS $$

@@ -8,20 +8,25 @@ CREATE OR REPLACE FUNCTION replagent.publication() RETURNS oid LANGUAGE sql STAB
   SELECT oid FROM pg_publication WHERE pubname = 'replagent'
 $$;
 
--- False on a standby, in a database restored from a primary's dump, and in the agent's own sessions.
+-- False on a standby, and in the agent's own sessions.
 CREATE OR REPLACE FUNCTION replagent.capturing() RETURNS bool LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN EXISTS (SELECT FROM pg_publication_rel WHERE (prrelid, prpubid) = (to_regclass('replagent.log'), replagent.publication()))
-    AND EXISTS (SELECT FROM pg_get_replication_slots() s JOIN pg_database d ON d.oid = s.datoid
-      WHERE d.datname = current_database() AND s.slot_name = 'replagent_' || d.oid)
     AND NOT (current_setting('application_name') LIKE 'replagent pid %' AND (SELECT rolsuper FROM pg_roles WHERE rolname = session_user));
+END $$;
+
+-- With no slot, as in a database restored from a dump, the triggers only keep published tables' updates working.
+CREATE OR REPLACE FUNCTION replagent.recording() RETURNS bool LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN EXISTS (SELECT FROM pg_get_replication_slots() s JOIN pg_database d ON d.oid = s.datoid
+    WHERE d.datname = current_database() AND s.slot_name = 'replagent_' || d.oid);
 END $$;
 
 CREATE OR REPLACE FUNCTION replagent.write(kind text, body text) RETURNS void LANGUAGE plpgsql SET lock_timeout = 0 SET enable_seqscan = off AS $$
 DECLARE
   place tid;
 BEGIN
-  INSERT INTO replagent.log (kind, body) VALUES (kind, body) RETURNING ctid INTO place;
+  INSERT INTO replagent.log (kind, body) SELECT kind, body WHERE replagent.recording() RETURNING ctid INTO place;
   DELETE FROM replagent.log WHERE ctid = place;
 END $$;
 
@@ -94,6 +99,8 @@ BEGIN
     DELETE FROM pg_publication_rel WHERE oid = entry.oid;
     PERFORM replagent.set_identity(relation, identity);
     RETURN 'left';
+  ELSIF entry.oid IS NULL AND NOT replagent.recording() THEN
+    RETURN NULL;
   ELSIF entry.oid IS NULL THEN
     entry.oid := pg_nextoid('pg_publication_rel', 'oid', 'pg_publication_rel_oid_index');
     INSERT INTO pg_publication_rel (oid, prpubid, prrelid) VALUES (entry.oid, publication, relation);
