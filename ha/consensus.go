@@ -123,11 +123,22 @@ func (c *consensus) propose(ch change) error {
 	return err
 }
 
-func (c *consensus) step(e Envelope) {
+// ErrForgotten means that a node holds less than it has told other voters it
+// does, so it may also have forgotten votes, and must not go on under its id.
+var ErrForgotten = errors.New("this node's data directory is older than the cluster remembers: " +
+	"move it away, and start the node with --follow and --overwrite to rejoin")
+
+func (c *consensus) step(e Envelope) error {
 	message := &raftpb.Message{}
-	if e.Group == c.group && proto.Unmarshal(e.Body, message) == nil && message.GetTo() == c.seat {
-		_ = c.node.Step(message) // Raft refuses what comes from a seat that it no longer knows
+	if ours := e.Group == c.group && proto.Unmarshal(e.Body, message) == nil && message.GetTo() == c.seat; !ours {
+		return nil
 	}
+	last, err := c.storage.LastIndex()
+	if err == nil && message.GetType() == raftpb.MsgHeartbeat && message.GetCommit() > last {
+		return ErrForgotten // on which Raft would panic
+	}
+	_ = c.node.Step(message) // Raft refuses what comes from a seat that it no longer knows
+	return err
 }
 
 // settle does all that Raft has ready. If it returns a log, that must be

@@ -109,7 +109,9 @@ func (m *Machine) Step(e Envelope, now time.Time) error {
 	if m.consensus == nil {
 		return nil
 	}
-	m.consensus.step(e)
+	if err := m.consensus.step(e); err != nil {
+		return err
+	}
 	return m.settle(now, false)
 }
 

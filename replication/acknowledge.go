@@ -54,8 +54,8 @@ func (c *controlLink) confirm(ctx context.Context) error {
 			}
 		}
 
-		v := s.replica.look()
 		at, ok := s.cluster.holds(c.epoch)
+		v := s.replica.look() // second, since a replica stops being whole before its journal is reset
 		now := held{Position: at, Whole: v.whole(), Applied: handover && v.whole() && v.holding.Position == at}
 		if ok && now != told {
 			if err := send(c.link, kindHeld, now); err != nil {

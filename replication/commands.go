@@ -37,10 +37,13 @@ func (n *Node) inRole(ctx context.Context, lead func(context.Context, *primary) 
 
 // Wait returns once everything that the primary had committed when the call
 // began can be read here. It outlasts reconnects, copies and failovers.
-func (n *Node) Wait(ctx context.Context) error {
+func (n *Node) Wait(ctx context.Context) error { return n.WaitReplicated(ctx, 0) }
+
+// WaitReplicated is Wait, but for as long as this node is the primary it is WaitStandbys.
+func (n *Node) WaitReplicated(ctx context.Context, standbys int) error {
 	for {
 		err := n.inRole(ctx,
-			func(ctx context.Context, p *primary) error { return p.waitStandbys(ctx, 0) },
+			func(ctx context.Context, p *primary) error { return p.waitStandbys(ctx, standbys) },
 			func(ctx context.Context, s *standby) error { _, err := s.wait(ctx); return err })
 		if !errors.Is(err, errRoleChanged) {
 			return err

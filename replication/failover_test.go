@@ -211,6 +211,77 @@ func TestASecondFailureDuringPromotionConverges(t *testing.T) {
 	}
 }
 
+func TestAPromotionThatHangsPassesTheRoleOn(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
+		r.target.On(enginetest.StepPromote, hang)
+		r.Network.Block("a", "c")
+		require.NoError(t, commit(t, r.A, -1)) // which puts b ahead
+		r.A.Stop()
+		require.Equal(t, "b", r.Until(func(s replication.Status) bool { return s.Epoch == 2 }).Primary)
+		r.Network.Heal()
+		r.A.Start()
+		r.after(2 * time.Minute)
+		requireHas(t, r.Writable(r.B), -1)
+	})
+}
+
+func TestAStandbyOfAJournalThatWasLostNeverPassesForTheMostAdvanced(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
+		r.write(0, 1<<20)
+		c.CatchUp()
+		c.Stop()
+		r.A.Stop()
+		require.NoError(t, os.RemoveAll(r.A.Options.Dir+"/journal"))
+		r.A.Start()
+		r.Wait()
+		require.NoError(t, commit(t, r.Writable(), -1))
+		r.A.Stop()
+		c.Start()
+		requireHas(t, r.Writable(), -1)
+	})
+}
+
+func TestAWitnessThatFellBehindFetchesWhatTheStandbyLacks(t *testing.T) {
+	trio(t, true, func(t *testing.T, r *rig, c *enginetest.Member) {
+		r.A.Stop()
+		r.A.Options.JournalMaxSize = 256 << 10
+		r.A.Start()
+		r.Writable()
+		c.Stop()
+		for range 10 {
+			r.write(0, 100<<10)
+		}
+		r.after(time.Second)
+		r.B.Stop()
+		acknowledged := make(chan error)
+		go func() { acknowledged <- commit(t, r.A, -1) }()
+		r.after(100 * time.Millisecond)
+		c.Start()
+		require.NoError(t, <-acknowledged)
+		r.A.Stop()
+		r.B.Start()
+		requireHas(t, r.Writable(), -1)
+	})
+}
+
+func TestAVoterThatWasRestoredFromABackupStopsAndSaysWhy(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
+		path := c.Options.Dir + "/cluster.json"
+		c.Stop()
+		backup, err := os.ReadFile(path)
+		require.NoError(t, err)
+		r.after(30 * time.Second)
+		c.Start()
+		d := r.Add(enginetest.NewMemory()) // which adds to the log
+		d.Start()
+		require.Len(t, r.after(30*time.Second).Members, 4)
+		c.Stop()
+		require.NoError(t, os.WriteFile(path, backup, 0o600))
+		c.Start()
+		require.ErrorIs(t, c.Failure(), ha.ErrForgotten)
+	})
+}
+
 func TestAWipedFirstNodeNeverLeadsAndCanRejoin(t *testing.T) {
 	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
 		require.NoError(t, commit(t, r.A, -1))

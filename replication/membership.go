@@ -113,7 +113,9 @@ func (m *membership) publish(now *standing) {
 }
 
 func (m *membership) save(state ha.Stored) error {
-	return m.store(stored{Stored: state, Side: m.saved.Side})
+	next := m.saved
+	next.Stored = state
+	return m.store(next)
 }
 
 func (m *membership) store(s stored) error {
@@ -124,9 +126,16 @@ func (m *membership) store(s stored) error {
 	return nil
 }
 
-func (m *membership) setSide(s side) error {
-	return m.do(func(*ha.Machine, time.Time) error { return m.store(stored{Stored: m.saved.Stored, Side: s}) })
+// amend changes what is stored beside the machine's own state.
+func (m *membership) amend(change func(*stored)) error {
+	return m.do(func(*ha.Machine, time.Time) error {
+		next := m.saved
+		change(&next)
+		return m.store(next)
+	})
 }
+
+func (m *membership) setSide(to side) error { return m.amend(func(s *stored) { s.Side = to }) }
 
 // learn takes in a record that another node has shown.
 func (m *membership) learn(r ha.Record) {

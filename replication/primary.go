@@ -104,7 +104,7 @@ func (p *primary) operate(ctx context.Context, record ha.Record, patient bool) e
 			p.setState(StateStopped, err)
 		}
 	}
-	err := p.persist(ctx, "take over", failed, func() error { return p.takeOver(ctx, record) })
+	err := p.persist(ctx, "take over", failed, p.guarded(ctx, func(ctx context.Context) error { return p.takeOver(ctx, record) }))
 	if err != nil {
 		return err
 	}
@@ -123,14 +123,31 @@ func (p *primary) operate(ctx context.Context, record ha.Record, patient bool) e
 		return err
 	}
 	if p.journal.Head().Position.Cluster != record.Cluster {
-		// The random hash keeps this history apart from one that was lost.
-		if err := p.journal.Reset(stream.Position{Cluster: record.Cluster, Epoch: p.epoch, Hash: rand.Uint64()}); err != nil {
+		if err := p.beginJournal(record); err != nil {
 			return err
 		}
 	}
 	p.journal.SetEpoch(p.epoch)
 	p.crew.run(p.keepRoster)
 	return p.keepCapturing(ctx)
+}
+
+// journalGap is more than any one journal will ever hold.
+const journalGap = 1 << 48
+
+// beginJournal starts a cluster's history, or one in place of a journal that was
+// lost. That one starts beyond every offset of the old, or a standby that still
+// had the old would pass for the most advanced in an election.
+func (p *primary) beginJournal(record ha.Record) error {
+	var lost uint64
+	if err := p.cluster.amend(func(s *stored) { s.Journals++; lost = s.Journals }); err != nil {
+		return err
+	}
+	if p.epoch == 1 {
+		lost--
+	}
+	offset := record.Fork.Position.Offset + stream.Offset(lost*journalGap)
+	return p.journal.Reset(stream.Position{Cluster: record.Cluster, Epoch: p.epoch, Offset: offset, Hash: rand.Uint64()})
 }
 
 func (p *primary) look() condition {

@@ -26,6 +26,8 @@ type Promotion struct {
 	SilentSeconds float64 `json:"silent_seconds"`
 }
 
+var errNotListening = errors.New("this node does not listen, so no other could follow it: set listen and restart it")
+
 // Promote makes this node the primary, and returns once it takes writes.
 //
 // If the primary can be reached, it hands over and nothing is lost. If not,
@@ -38,7 +40,7 @@ func (n *Node) Promote(ctx context.Context, force bool) (Promotion, error) {
 	case n.switcher == nil:
 		return Promotion{}, errors.New("this engine cannot change role")
 	case n.self.Address == "" && !force:
-		return Promotion{}, errors.New("this node does not listen, so no other could follow it: set listen and restart it")
+		return Promotion{}, errNotListening
 	}
 	var promotion Promotion
 	err := n.inRole(ctx,
@@ -94,12 +96,15 @@ func (s *standby) promote(ctx context.Context, force bool) (Promotion, error) {
 		return connected || (s.linkError != nil && (v.known || v.err != nil))
 	})
 	switch {
+	case connected && capturing && s.self.Address == "":
+		return Promotion{}, errNotListening
 	case connected && (capturing || !force):
 		return Promotion{}, s.takeHandover(ctx)
 	case !force:
 		return Promotion{}, errors.New("the primary cannot be reached: if it is gone for good, give --force, which may lose its last commits")
 	case !s.replica.look().whole():
-		return Promotion{}, errors.New("this standby has no whole replica to take over with")
+		return Promotion{}, fmt.Errorf("this standby's database is at no position of the cluster's history (it is %s): "+
+			"to go on with what it holds, stop the agent, run `replagent detach`, and start it without --follow", s.replica.look().holding.Contents)
 	}
 
 	promotion := Promotion{Forced: true, SilentSeconds: -1}

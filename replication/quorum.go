@@ -39,7 +39,8 @@ func (q quorum) Held() stream.Offset {
 		if id == q.self.ID {
 			return own.Offset
 		}
-		if peer := q.peers[id]; peer != nil {
+		// A voter in the middle of a copy could neither take over nor feed one that does.
+		if peer := q.peers[id]; peer != nil && peer.held.Whole {
 			return peer.held.Position.Offset
 		}
 		return 0

@@ -2,6 +2,7 @@ package replication
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/replagent/replagent/ha"
@@ -144,6 +145,9 @@ func (n *Node) receiveRaft(ctx context.Context, link *wire.Link) {
 				err = handle(body, func(e ha.Envelope) error {
 					return n.cluster.do(func(machine *ha.Machine, now time.Time) error { return machine.Step(e, now) })
 				})
+			}
+			if errors.Is(err, ha.ErrForgotten) {
+				n.life.restart(fatalError{err})
 			}
 			if err != nil {
 				return err

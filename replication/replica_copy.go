@@ -77,15 +77,16 @@ func (r *replica) prepare(ctx context.Context, l *load) (err error) {
 		if err := r.target.Begin(ctx, *l.plan, l.reason, &r.work); err != nil {
 			return fmt.Errorf("begin the copy: %w", err)
 		}
-		r.needed.Move(l.plan.Start)
-		if err := r.journal.Reset(l.plan.Start); err != nil {
-			return err
-		}
+		// First, so that the new journal is never reported along with the old replica.
 		r.update(func(v *view) {
 			v.holding, v.end = Holding{Contents: Partial, Cursor: copy.NewCursor(*l.plan)}, stream.Position{}
 			v.copy.track(v.holding.Cursor)
 			v.err, v.repair = nil, false
 		})
+		r.needed.Move(l.plan.Start)
+		if err := r.journal.Reset(l.plan.Start); err != nil {
+			return err
+		}
 	} else if r.look().place().plan != l.id {
 		return errRecovered
 	}

@@ -87,11 +87,18 @@ func (d *sender) start(ctx context.Context) error {
 	reason := copy.ReasonDiverged
 	if r.Cursor != nil {
 		reason = copy.ReasonEmpty
-	} else if errors.Is(err, stream.ErrTrimmed) {
+	} else if errors.Is(err, stream.ErrTrimmed) && !d.mayBePastAFork(r.Head) {
 		reason = copy.ReasonBehind
 	}
 	d.log.Warn("the standby needs a resync", "position", from.String(), "cause", err.Error())
 	return d.copy(ctx, nil, stream.Position{}, reason)
+}
+
+// mayBePastAFork reports whether a position may have commits that a later
+// epoch went on without.
+func (d *sender) mayBePastAFork(at stream.Position) bool {
+	fork := d.primary.cluster.record().Fork.Position
+	return at.Epoch < d.primary.epoch && (at.Epoch != fork.Epoch || at.Offset > fork.Offset)
 }
 
 // age returns how long ago the first transaction after a position was

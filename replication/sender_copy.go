@@ -17,6 +17,7 @@ import (
 // copier sends one session's part of a copy.
 type copier struct {
 	*sender
+	source  copy.Source
 	limiter *rate.Limiter
 	buffers sync.Pool
 	chunks  atomic.Int64
@@ -26,7 +27,10 @@ type copier struct {
 // copy resumes the copy at a cursor, with the journal going on after from. If
 // the cursor is nil it begins a new copy, for a reason.
 func (d *sender) copy(ctx context.Context, cursor *copy.Cursor, from stream.Position, why copy.Reason) error {
-	c := &copier{sender: d, limiter: rate.NewLimiter(rate.Inf, wire.Burst)}
+	c := &copier{sender: d, source: d.primary.source, limiter: rate.NewLimiter(rate.Inf, wire.Burst)}
+	if d.hello.Member.Witness {
+		c.source = nothingToCopy{start: d.primary.witnessStart(why)}
+	}
 	if err := d.link.Send(kindCopyStart, nil, wire.Mode{}); err != nil {
 		return err
 	}
@@ -69,7 +73,7 @@ func (d *sender) copy(ctx context.Context, cursor *copy.Cursor, from stream.Posi
 	done, total := cursor.Bytes()
 	d.log.Info("sending a copy", "done_bytes", done, "total_bytes", total)
 	c.limit()
-	end, err := copy.Send(ctx, d.copySource(), *cursor, basis,
+	end, err := copy.Send(ctx, c.source, *cursor, basis,
 		func(chunk copy.Chunk) error { return c.emit(ctx, chunk) }, &d.work)
 	if err != nil {
 		return err
@@ -81,17 +85,10 @@ func (d *sender) copy(ctx context.Context, cursor *copy.Cursor, from stream.Posi
 	return c.releaseBacklog(ctx, end)
 }
 
-func (d *sender) copySource() copy.Source {
-	if d.hello.Member.Witness {
-		return nothingToCopy{d.journal}
-	}
-	return d.primary.source
-}
-
 func (c *copier) plan(ctx context.Context) (copy.Plan, error) {
 	c.peer.backlog.Move(c.journal.Head().Position)
 	id := rand.Text()
-	plan, err := c.copySource().Plan(ctx, id, &c.work)
+	plan, err := c.source.Plan(ctx, id, &c.work)
 	if err != nil {
 		return plan, fmt.Errorf("plan the copy: %w", err)
 	}

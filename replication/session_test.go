@@ -212,6 +212,26 @@ func TestWaitStandbysCountsOnlyThoseThatHoldTheCommit(t *testing.T) {
 	})
 }
 
+func TestAStandbyInAResyncHoldsNothing(t *testing.T) {
+	for range 10 { // the wrong answer was a matter of scheduling
+		simulate(t, func(t *testing.T, r *rig) {
+			r.A.Options.JournalMaxSize = 256 << 10
+			r.Start()
+			r.Wait()
+			r.B.Stop()
+			for range 10 {
+				r.write(0, 100<<10)
+				r.after(time.Millisecond)
+			}
+			r.target.On(enginetest.StepWrite, hang)
+			r.B.Start()
+			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+			defer cancel()
+			require.ErrorIs(t, r.A.WaitStandbys(ctx, 1), context.DeadlineExceeded)
+		})
+	}
+}
+
 func TestTheCopyKeepsToTheLowerRateLimit(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.A.Options.Tuning.CopyMaxRate, r.B.Options.Tuning.CopyMaxRate = dbSize/10, dbSize/100
@@ -265,7 +285,7 @@ func TestADamagedJournalOnEitherNodeLosesNothing(t *testing.T) {
 
 				r.Start()
 				r.requireEqual()
-				require.Equal(t, node == "primary", len(r.B.Status().SetAside) > 0)
+				require.Equal(t, node == "primary", r.B.Status().Copy.DoneBytes > 0, "only a lost history needs a resync")
 			})
 		})
 	}

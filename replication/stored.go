@@ -37,6 +37,8 @@ const (
 type stored struct {
 	ha.Stored
 	Side side `json:"side"`
+	// Journals counts the times that it has begun a journal as a primary.
+	Journals uint64 `json:"journals,omitempty"`
 }
 
 type clusterFile struct {

@@ -70,7 +70,7 @@ func (s *standby) caughtUp(ctx context.Context) (*controlLink, error) {
 		if err := s.replica.changed.Until(ctx, func() bool { v = s.replica.look(); return v.err != nil }); err != nil {
 			return err
 		}
-		return fmt.Errorf("%w: %w", errStopped, v.err)
+		return fmt.Errorf("%w: %w (`replagent verify --repair` mends it)", errStopped, v.err)
 	})
 	control, err := s.wait(crew.ctx)
 	crew.end(nil)

@@ -52,12 +52,36 @@ func (*witness) Basis(context.Context, *watchdog.Work) ([]byte, error)          
 func (*witness) SetAside() []SetAside                                                { return nil }
 func (*witness) Close() error                                                        { return nil }
 
-// nothingToCopy is the source of a witness's copy. It starts at the head, so a
-// witness's position never falls behind one that it has acknowledged.
-type nothingToCopy struct{ history stream.History }
+// witnessStart returns where a witness's journal begins. Its journal is of use
+// only to a voter that it reaches back to, so that is the position of the
+// hindmost, if it is still kept. A witness that is past the fork starts no
+// earlier than that, or it would hold less than it has acknowledged.
+func (p *primary) witnessStart(why copy.Reason) stream.Position {
+	record, start := p.cluster.record(), p.journal.Head().Position
+	earlier := []stream.Position{record.Fork.Position}
+	p.mu.Lock()
+	for _, peer := range p.peers {
+		if why != copy.ReasonDiverged && peer.member.Voter && !peer.member.Witness && peer.held.Whole {
+			earlier = append(earlier, peer.held.Position)
+		}
+	}
+	p.mu.Unlock()
+	if len(earlier) > 1 {
+		earlier = earlier[1:] // the fork stands in only for voters not yet heard from
+	}
+	for _, at := range earlier {
+		if at.Offset < start.Offset && p.journal.Contains(at) == nil {
+			start = at
+		}
+	}
+	return start
+}
+
+// nothingToCopy is the source of a witness's copy.
+type nothingToCopy struct{ start stream.Position }
 
 func (n nothingToCopy) Plan(context.Context, string, *watchdog.Work) (copy.Plan, error) {
-	return copy.Plan{Start: n.history.Head().Position, Parallel: 1}, nil
+	return copy.Plan{Start: n.start, Parallel: 1}, nil
 }
 
 func (nothingToCopy) Read(context.Context, copy.Request, func([]byte, copy.Progress) error, *watchdog.Work) error {

@@ -24,7 +24,7 @@ type fakeNode struct {
 
 func (n fakeNode) Status() replication.Status { return n.status }
 
-func (n fakeNode) Wait(ctx context.Context, standbys int) error { return n.wait(ctx, standbys) }
+func (n fakeNode) Wait(ctx context.Context, standbys int, _ bool) error { return n.wait(ctx, standbys) }
 
 func never(ctx context.Context, _ int) error {
 	<-ctx.Done()

@@ -32,8 +32,8 @@ func (c Client) Status(ctx context.Context) (replication.Status, error) {
 }
 
 // Wait calls [Node.Wait] in the agent.
-func (c Client) Wait(ctx context.Context, standbys int) error {
-	_, err := c.call(ctx, http.MethodPost, fmt.Sprintf("%s?standbys=%d", waitPath, standbys))
+func (c Client) Wait(ctx context.Context, standbys int, primaryOnly bool) error {
+	_, err := c.call(ctx, http.MethodPost, fmt.Sprintf("%s?standbys=%d&primary=%t", waitPath, standbys, primaryOnly))
 	return err
 }
 

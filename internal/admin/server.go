@@ -24,8 +24,9 @@ const (
 type Node interface {
 	Status() replication.Status
 	// Wait returns once all that the primary has committed is readable on this
-	// standby, or on a primary once so many standbys hold it.
-	Wait(ctx context.Context, standbys int) error
+	// standby, or on a primary once so many standbys hold it. With primaryOnly,
+	// a node that ceases to be the primary fails.
+	Wait(ctx context.Context, standbys int, primaryOnly bool) error
 	// Verify compares a standby with its primary, and may repair it.
 	Verify(ctx context.Context, repair bool) (verify.Report, error)
 	// Promote makes this node the primary.
@@ -45,7 +46,7 @@ func Serve(ctx context.Context, listener net.Listener, node Node) error {
 		if err != nil {
 			return struct{}{}, err
 		}
-		return struct{}{}, node.Wait(r.Context(), standbys)
+		return struct{}{}, node.Wait(r.Context(), standbys, r.FormValue("primary") == "true")
 	}))
 	mux.Handle("POST "+verifyPath, command(ctx, func(r *http.Request) (verify.Report, error) {
 		return node.Verify(r.Context(), r.FormValue("repair") == "true")

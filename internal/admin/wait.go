@@ -78,7 +78,7 @@ func (w Waiter) attempt(ctx context.Context) (reached bool, err error) {
 	if w.PrimaryOnly && status.Role != ha.RolePrimary {
 		return true, ErrNotPrimary
 	}
-	return true, client.Wait(ctx, w.Standbys)
+	return true, client.Wait(ctx, w.Standbys, w.PrimaryOnly)
 }
 
 // Explain says what the agent is doing, for a command that has run out of

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 
-	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/replication"
 	"github.com/replagent/replagent/replication/verify"
 )
@@ -11,11 +10,11 @@ import (
 // node is a replication.Node as commands see it.
 type node struct{ *replication.Node }
 
-func (n node) Wait(ctx context.Context, standbys int) error {
-	if n.Status().Role == ha.RolePrimary {
+func (n node) Wait(ctx context.Context, standbys int, primaryOnly bool) error {
+	if primaryOnly {
 		return n.WaitStandbys(ctx, standbys)
 	}
-	return n.Node.Wait(ctx)
+	return n.WaitReplicated(ctx, standbys)
 }
 
 func (n node) Verify(ctx context.Context, repair bool) (verify.Report, error) {

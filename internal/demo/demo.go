@@ -158,14 +158,14 @@ func (s story) followCopy(ctx context.Context, standby *process) error {
 
 func (s story) verify(ctx context.Context, app *application, standby *process, replica string) error {
 	client := admin.Client{Dir: standby.dataDir}
-	if err := client.Wait(ctx, 0); err != nil {
+	if err := client.Wait(ctx, 0, false); err != nil {
 		return err
 	}
 	committed := time.Now()
 	if err := app.commit(ctx); err != nil {
 		return err
 	}
-	if err := client.Wait(ctx, 0); err != nil {
+	if err := client.Wait(ctx, 0, false); err != nil {
 		return err
 	}
 	s.say("One more commit was readable on the standby after %s.", time.Since(committed).Round(100*time.Microsecond))
