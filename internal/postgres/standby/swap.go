@@ -100,7 +100,8 @@ func (l *loading) swaps(ctx context.Context, conn *pgx.Conn) (swaps []swap, err 
 func (t *Target) swap(ctx context.Context, conn *pgx.Conn, s swap, path string, work *watchdog.Work) error {
 	texts := s.real.Each(func(_ int, c schema.Column) string { return server.Ident(c.Name) + " text" })
 	if err := server.Exec(ctx, conn, "BEGIN", createStage(s.stage),
-		"CREATE VIEW "+stagedView+" AS SELECT ctid, * FROM "+s.stage.SQL(),
+		// The row is one column, since it may already have as many as a view can.
+		"CREATE VIEW "+stagedView+" AS SELECT s.ctid, (s.*)::"+s.stage.SQL()+" AS whole FROM "+s.stage.SQL()+" s",
 		fmt.Sprintf("CREATE VIEW %s AS SELECT key FROM %s WHERE number = %d", forgottenView, forgottenTable, s.number),
 		"CREATE TABLE "+surplusTable+" (side int, id tid)", "CREATE TABLE "+lostTable+" ("+texts+")",
 		"GRANT SELECT ON "+stagedView+", "+forgottenView+" TO PUBLIC", "GRANT SELECT, INSERT ON "+surplusTable+", "+lostTable+" TO PUBLIC",
@@ -144,7 +145,7 @@ func (s swap) statements() string {
 	}
 	staged := "SELECT t.ctid"
 	for _, c := range t.Columns {
-		value := "t." + server.Ident(c.Name)
+		value := "(t.whole)." + server.Ident(c.Name)
 		if !c.Inert {
 			value = c.Parse(value)
 		}
