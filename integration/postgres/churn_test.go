@@ -20,9 +20,14 @@ func seeded(function string, seed uint64) string {
 // chunk to well into the stream.
 func (p *pair) replicateThroughBreaks(function string, seed uint64, breaks int) {
 	p.t.Helper()
-	random := rand.New(rand.NewPCG(seed, 0))
 	p.standbyOptions.Settings["copy.max_rate"] = "256KiB"
 	p.start()
+	p.loadThroughBreaks(function, seed, breaks)
+}
+
+func (p *pair) loadThroughBreaks(function string, seed uint64, breaks int) {
+	p.t.Helper()
+	random := rand.New(rand.NewPCG(seed, 0))
 	writes := startLoad(p.t, p.source, seeded(function, seed))
 	p.standby.AwaitLogged("copy started", 1)
 	for range breaks {
@@ -57,10 +62,11 @@ func TestRandomChangesOfRows(t *testing.T) {
 
 func TestRandomChangesOfSchemaAndRows(t *testing.T) {
 	forEachSeed(t, func(t *testing.T, seed uint64) {
-		p := newPair(t)
-		p.source.Script(t, readTestdata(t, "evolve.sql"))
-		p.replicateThroughBreaks("evolve", seed, 4)
+		// A copy cannot begin while the schema changes without a pause.
+		p := newPair(t).replicate(readTestdata(t, "evolve.sql"))
+		p.loadThroughBreaks("evolve", seed, 4)
 		p.requireSame()
+		p.requireOneCopy()
 		require.Equal(t, "t", p.target.Query(t, "SELECT count(*) > 20 FROM changes_made WHERE statement ~ '^(ALTER|CREATE|DROP)'"))
 	})
 }

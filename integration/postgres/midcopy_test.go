@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 
@@ -19,7 +20,7 @@ const numbers = `CREATE TABLE t(id int PRIMARY KEY, v int, pad text);
 // rows. Any new session lets it go on.
 func (p *pair) startAndHoldCopy() {
 	p.t.Helper()
-	p.primaryOptions.Fault = "copy-stall:12"
+	p.primaryOptions.Fault = cmp.Or(p.primaryOptions.Fault, "copy-stall:12")
 	p.start()
 	p.primary.AwaitLogged("test fault struck", 1)
 	p.standby.AwaitStatus("a copy under way", func(s replication.Status) bool {

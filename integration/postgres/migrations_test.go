@@ -1,12 +1,14 @@
 package postgres_test
 
 import (
+	"regexp"
 	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/replagent/replagent/integration/harness"
+	"github.com/replagent/replagent/integration/postgres"
 	"github.com/replagent/replagent/internal/pgtest"
 )
 
@@ -54,6 +56,7 @@ func TestMigrationsMadeDuringTheFirstCopyFollow(t *testing.T) {
 			all := inOwnSchemas(readShapes(t, "migrations.sql"))
 			p := newPair(t)
 			p.source.Script(t, numbers+all.schema)
+			p.primaryOptions.Fault = "copy-stall:60" // after the small tables, and within the large one
 			p.startAndHoldCopy()
 			p.source.Exec(t, "ALTER TABLE t ADD note text DEFAULT 'n'; UPDATE t SET note = 'm' WHERE id % 1000 = 0")
 			// Building an index concurrently waits for the copy's snapshot.
@@ -64,7 +67,10 @@ func TestMigrationsMadeDuringTheFirstCopyFollow(t *testing.T) {
 
 			migrating()
 			p.requireSame()
-			p.requireOneCopy()
+			// A copy that loses its snapshot after a schema change starts again.
+			if i.name == "link cut" {
+				p.requireOneCopy()
+			}
 		})
 	}
 }
@@ -77,7 +83,11 @@ func TestMigrationsFollowFromTheOldestVersionToTheNewest(t *testing.T) {
 
 	p.source.Script(t, all.change)
 
-	p.requireSameAcrossVersions()
+	p.requireSameRows()
+	// Version 15 qualifies the columns of a view, and has no names for NOT NULL.
+	spelling := regexp.MustCompile(`\b(?:inside|t)\.|CONSTRAINT \w+_not_null `)
+	p.source.Server.Programs = p.target.Server.Programs
+	require.Equal(t, spelling.ReplaceAllString(postgres.ApplicationSchema(t, p.source), ""), spelling.ReplaceAllString(postgres.ApplicationSchema(t, p.target), ""))
 	p.requireOneCopy()
 }
 
