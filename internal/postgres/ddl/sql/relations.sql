@@ -113,12 +113,13 @@ BEGIN
     UNION ALL SELECT replagent.options(reloptions, alter_it, false, 'toast.') FROM pg_class WHERE oid = c.reltoastrelid;
 END $$;
 
--- A cast by way of text is right for an emptied table, whatever the two types.
+-- A cast by way of text is right for a table that has no rows, whatever the two types.
 CREATE OR REPLACE FUNCTION replagent.retype(a pg_attribute) RETURNS text LANGUAGE sql STABLE AS $$
   SELECT concat('ALTER TABLE ', a.attrelid::regclass, CASE WHEN a.attgenerated = '' AND a.attidentity = '' THEN format(' ALTER %I DROP DEFAULT,', a.attname) END,
     format(' ALTER %I TYPE %s', a.attname, replagent.collated(a.atttypid, a.atttypmod, a.attcollation)),
     CASE WHEN a.attgenerated = '' AND c.relkind <> 'f' THEN format(' USING %I%s::%s', a.attname,
-      CASE WHEN current_setting('replagent.rewritten', true) = 'on' THEN '::text' END, format_type(a.atttypid, a.atttypmod)) END)
+      CASE WHEN current_setting('replagent.rewritten', true) = 'on'
+        OR NOT EXISTS (SELECT FROM pg_class WHERE oid = ANY (replagent.descendants(ARRAY[c.oid])) AND relkind = 'r') THEN '::text' END, format_type(a.atttypid, a.atttypmod)) END)
   FROM pg_class c WHERE c.oid = a.attrelid
 $$;
 
