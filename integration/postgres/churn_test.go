@@ -22,10 +22,13 @@ func (p *pair) replicateThroughBreaks(function string, seed uint64, breaks int) 
 	p.t.Helper()
 	p.standbyOptions.Settings["copy.max_rate"] = "256KiB"
 	p.start()
-	p.loadThroughBreaks(function, seed, breaks)
+	writes := p.loadThroughBreaks(function, seed, breaks)
+	p.standby.CatchUp()
+	writes.await(100)
+	writes.stop()
 }
 
-func (p *pair) loadThroughBreaks(function string, seed uint64, breaks int) {
+func (p *pair) loadThroughBreaks(function string, seed uint64, breaks int) *load {
 	p.t.Helper()
 	random := rand.New(rand.NewPCG(seed, 0))
 	writes := startLoad(p.t, p.source, seeded(function, seed))
@@ -35,9 +38,7 @@ func (p *pair) loadThroughBreaks(function string, seed uint64, breaks int) {
 		interruptions()[random.IntN(3)].happen(p)
 		p.primary.AwaitReady()
 	}
-	p.standby.CatchUp()
-	writes.await(100)
-	writes.stop()
+	return writes
 }
 
 func forEachSeed(t *testing.T, test func(t *testing.T, seed uint64)) {
@@ -64,7 +65,9 @@ func TestRandomChangesOfSchemaAndRows(t *testing.T) {
 	forEachSeed(t, func(t *testing.T, seed uint64) {
 		// A copy cannot begin while the schema changes without a pause.
 		p := newPair(t).replicate(readTestdata(t, "evolve.sql"))
-		p.loadThroughBreaks("evolve", seed, 4)
+		writes := p.loadThroughBreaks("evolve", seed, 4)
+		writes.await(100)
+		writes.stop()
 		p.requireSame()
 		p.requireOneCopy()
 		require.Equal(t, "t", p.target.Query(t, "SELECT count(*) > 20 FROM changes_made WHERE statement ~ '^(ALTER|CREATE|DROP)'"))

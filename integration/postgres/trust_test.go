@@ -55,7 +55,7 @@ func TestOwnersCodeNeverRunsWithTheAgentsRights(t *testing.T) {
 	p.source.Script(t, `SET ROLE tenant; SET search_path = app;
 		CREATE INDEX ON checked(app.who('a new index', id)); ALTER TABLE indexed ADD CHECK (app.who('a new check', id) > 0);
 		ALTER TABLE checked ADD d int DEFAULT app.who('a new default', 1), ADD g int GENERATED ALWAYS AS (app.who('a new column', id)) STORED;
-		ALTER DOMAIN lax ADD CHECK (app.who('a new domain check', VALUE) > 0); ALTER TABLE indexed ALTER id TYPE int USING app.who('a rewrite', id + 100);
+		ALTER DOMAIN lax ADD CHECK (app.who('a new domain check', VALUE) > 0); ALTER TABLE indexed ADD r int DEFAULT app.who('a rewrite', (random() * 9)::int);
 		CREATE TABLE made AS SELECT app.who('a new table', 1); CREATE MATERIALIZED VIEW fresh AS SELECT app.who('a new view', 1); REFRESH MATERIALIZED VIEW seen;`)
 
 	p.requireSame()
