@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 	"syscall"
 	"time"
 
@@ -85,16 +84,12 @@ func replagentHost(t harness.T, agent *harness.Agent, db pgtest.Database) host {
 
 // client writes to whichever host will have it, as libpq finds one.
 type client struct {
-	url  string
-	conn *pgconn.PgConn
+	hosts hosts
+	conn  *pgconn.PgConn
 }
 
 func (h hosts) client(t harness.T) *client {
-	var addresses []string
-	for _, one := range h {
-		addresses = append(addresses, one.db.Server.Addr())
-	}
-	c := &client{url: strings.Replace(h[0].db.URL(), addresses[0], strings.Join(addresses, ","), 1) + "&target_session_attrs=read-write"}
+	c := &client{hosts: h}
 	t.Cleanup(c.close)
 	return c
 }
@@ -109,8 +104,10 @@ func (c *client) close() {
 // write returns once a commit is acknowledged, or ctx ends.
 func (c *client) write(ctx context.Context) error {
 	for ; ctx.Err() == nil; time.Sleep(reconnectPause) {
-		if c.conn == nil {
-			c.conn, _ = pgconn.Connect(ctx, c.url) // it is tried again
+		for _, h := range c.hosts {
+			if c.conn == nil {
+				c.conn, _ = pgconn.Connect(ctx, h.db.URL()+"&target_session_attrs=read-write") // it is tried again
+			}
 		}
 		if c.conn != nil && c.conn.Exec(ctx, "INSERT INTO writes DEFAULT VALUES").Close() == nil {
 			return nil
