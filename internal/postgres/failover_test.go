@@ -196,6 +196,19 @@ func TestFenceHoldsAgainstEveryKindOfClient(t *testing.T) {
 	require.Equal(t, "3", n.db.Query(t, "INSERT INTO kv VALUES (3, ''); SELECT key FROM kv"))
 }
 
+func TestFenceGivesUpOnAPreparedTransactionAndNamesIt(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, ownServer(t, pgtest.Options{Settings: []string{"max_prepared_transactions = 1"}}))
+	require.NoError(t, n.Fence(t.Context(), &n.work))
+	require.NoError(t, n.Unfence(t.Context()))
+	n.db.Exec(t, "BEGIN; INSERT INTO kv VALUES (1, ''); PREPARE TRANSACTION 'undecided'")
+
+	require.ErrorContains(t, n.Fence(t.Context(), &n.work), "undecided")
+
+	require.NoError(t, n.Unfence(t.Context()))
+	n.db.Exec(t, "INSERT INTO kv VALUES (2, '')")
+}
+
 func TestUnfenceLeavesTheUsersOwnReadOnlyDefault(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, newDatabase(t))

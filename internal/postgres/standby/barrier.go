@@ -29,6 +29,8 @@ const (
 		WHERE (n.nspname, p.proname) = ('` + server.Name + `', 'refuse') AND p.prosrc LIKE '%RAISE%')`
 
 	writerPoll = 20 * time.Millisecond
+	// writerPatience lets the caller decide again whether it still wants the fence.
+	writerPatience = 2 * time.Second
 )
 
 // Those who may still commit a write, though they could not be ended.
@@ -56,22 +58,20 @@ func FencePrimary(ctx context.Context, conn *pgx.Conn, database string, log *slo
 		return err
 	}
 	// Any lock in the way is that of a session that has come since, or of autovacuum.
-	for {
-		err := guardTables(ctx, conn)
-		if server.Code(err) != server.LockNotAvailable {
-			if err != nil {
-				return fmt.Errorf("guard the tables against writes: %w", err)
+	for began := time.Now(); ; {
+		guarding := guardTables(ctx, conn)
+		if guarding != nil && (server.Code(guarding) != server.LockNotAvailable || time.Since(began) > writerPatience) {
+			return fmt.Errorf("guard the tables against writes: %w", guarding)
+		}
+		if guarding != nil {
+			if spared, err = endSessions(ctx, conn, log); err != nil {
+				return err
 			}
-			break
 		}
-		if spared, err = endSessions(ctx, conn, log); err != nil {
-			return err
-		}
-		if err := awaitWriters(ctx, conn, spared, work); err != nil {
+		if err := awaitWriters(ctx, conn, spared, work); err != nil || guarding == nil {
 			return err
 		}
 	}
-	return awaitWriters(ctx, conn, spared, work)
 }
 
 // Guard gives a whole replica the triggers that it lacks, having been copied
@@ -133,10 +133,13 @@ func end(ctx context.Context, conn *pgx.Conn, sessions []server.Session, log *sl
 }
 
 func awaitWriters(ctx context.Context, conn *pgx.Conn, spared []int, work *watchdog.Work) error {
-	for {
+	for began := time.Now(); ; {
 		writers, err := server.Column[string](ctx, conn, writersQuery, spared)
 		if err != nil || len(writers) == 0 {
 			return err
+		}
+		if time.Since(began) > writerPatience {
+			return fmt.Errorf("the fence is waiting for %s", writers[0])
 		}
 		done := work.Wait(writers[0])
 		err = wake.After(ctx, writerPoll)
