@@ -56,11 +56,13 @@ func TestOwnersCodeNeverRunsWithTheAgentsRights(t *testing.T) {
 		CREATE INDEX ON checked(app.who('a new index', id)); ALTER TABLE indexed ADD CHECK (app.who('a new check', id) > 0);
 		ALTER TABLE checked ADD d int DEFAULT app.who('a new default', 1), ADD g int GENERATED ALWAYS AS (app.who('a new column', id)) STORED;
 		ALTER DOMAIN lax ADD CHECK (app.who('a new domain check', VALUE) > 0); ALTER TABLE indexed ADD r int DEFAULT app.who('a rewrite', (random() * 9)::int);
-		CREATE TABLE made AS SELECT app.who('a new table', 1); CREATE MATERIALIZED VIEW fresh AS SELECT app.who('a new view', 1); REFRESH MATERIALIZED VIEW seen;`)
+		CREATE TABLE made AS SELECT app.who('a new table', 1);
+		SET ROLE tenant; -- the code above has shed it here too
+		CREATE MATERIALIZED VIEW fresh AS SELECT app.who('a new view', 1); REFRESH MATERIALIZED VIEW seen;`)
 
 	p.requireSame()
 	log := p.target.Server.Log()
-	for _, place := range []string{"a domain", "a check", "an index", "a new index"} {
+	for _, place := range []string{"a domain", "a check", "an index", "a new index", "a new view"} {
 		require.Contains(t, log, "ran in "+place+" as ")
 	}
 	require.NotRegexp(t, `ran in [a-z ]+ as `+pgtest.Superuser, log)
