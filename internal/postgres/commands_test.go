@@ -185,4 +185,3 @@ func TestCopyOutlivesASchemaChangeUnlessItSpoilsATableNotYetRead(t *testing.T) {
 		require.ErrorIs(t, err, copy.ErrStalePlan, change)
 	}
 }
-

@@ -39,7 +39,7 @@ type Findings struct {
 
 	// vouchers are the triggers' notes, and doubted the OIDs of what they described under an old snapshot.
 	vouchers []string
-	doubted []uint32
+	doubted  []uint32
 }
 
 type item struct {
