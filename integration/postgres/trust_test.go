@@ -81,3 +81,27 @@ func TestOrdinaryRoleCannotFeedOrCallTheAgentsObjects(t *testing.T) {
 				AND has_schema_privilege('public', pronamespace, 'USAGE')`))
 	}
 }
+
+func TestOwnerGainsNothingByAlteringItsFunctionOnTheStandby(t *testing.T) {
+	t.Parallel()
+	p := newPairOn(t, ownServer(t), ownServer(t))
+	p.source.Script(t, `
+		CREATE ROLE tenant; CREATE SCHEMA app AUTHORIZATION tenant; SET ROLE tenant;
+		CREATE FUNCTION app.who(id int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+		BEGIN
+			BEGIN RESET ROLE; EXCEPTION WHEN OTHERS THEN END;
+			RAISE LOG 'ran as %.', current_user;
+			RETURN id;
+		END $$;
+		CREATE TABLE app.checked(id int PRIMARY KEY CHECK (app.who(id) > 0)); INSERT INTO app.checked VALUES (1);`)
+	p.start()
+	p.standby.CatchUp()
+	function := p.target.Query(t, "SELECT 'replagent.as_' || 'tenant'::regrole::oid")
+	for _, change := range []string{"SECURITY INVOKER", "SECURITY INVOKER SET role = tenant", "OWNER TO " + pgtest.Superuser} {
+		p.target.Script(t, "BEGIN READ WRITE; ALTER FUNCTION "+function+" "+change+"; COMMIT;")
+		p.source.Exec(t, "INSERT INTO app.checked SELECT max(id) + 1 FROM app.checked")
+		p.requireSame()
+	}
+	require.Contains(t, p.target.Server.Log(), "ran as tenant.")
+	require.NotContains(t, p.target.Server.Log(), "ran as "+pgtest.Superuser)
+}

@@ -46,13 +46,27 @@ const Install = `
 	END $$`
 
 // The planner is set free, whatever the calling session has switched off.
+//
+// An owner that can see the schema can alter its function, though not the body.
+// So the body trusts no search path, and first proves that it is confined to that
+// role: only inside a SECURITY DEFINER function is RESET ROLE refused.
 const define = `
+	DROP FUNCTION IF EXISTS %[1]s;
 	CREATE FUNCTION %[1]s(statement text, path text, arrays text[]) RETURNS int8 LANGUAGE plpgsql SECURITY DEFINER
 	SET search_path = pg_catalog, pg_temp SET enable_seqscan = on SET enable_hashjoin = on SET enable_mergejoin = on
 	SET plan_cache_mode = auto AS $$
 	DECLARE
-	  result int8;
+	  result pg_catalog.int8;
+	  confined pg_catalog.bool := false;
 	BEGIN
+	  BEGIN
+	    RESET ROLE;
+	  EXCEPTION WHEN insufficient_privilege THEN
+	    confined := pg_catalog.pg_get_userbyid(%[3]d::pg_catalog.int8::pg_catalog.oid) OPERATOR(pg_catalog.=) CURRENT_USER;
+	  END;
+	  IF NOT confined THEN
+	    RAISE insufficient_privilege USING MESSAGE = '%[1]s was altered, and would run an owner''s code with other rights';
+	  END IF;
 	  PERFORM pg_catalog.set_config('search_path', path, true);
 	  EXECUTE statement USING arrays;
 	  GET DIAGNOSTICS result = ROW_COUNT;
@@ -84,13 +98,14 @@ func Admit(ctx context.Context, conn *pgx.Conn, roles []uint32) error {
 	}
 	missing, err := server.Rows[role](ctx, conn, `
 		SELECT r.oid, r.rolname, r.oid = n.nspowner FROM pg_roles r, pg_namespace n WHERE r.oid = ANY ($1) AND n.nspname = $2
-		  AND NOT EXISTS (SELECT FROM pg_proc WHERE pronamespace = n.oid AND proname = 'as_' || r.oid)`, roles, server.Name)
+		  AND NOT EXISTS (SELECT FROM pg_proc WHERE pronamespace = n.oid AND proname = 'as_' || r.oid
+		    AND prosecdef AND proowner = r.oid)`, roles, server.Name)
 	if err != nil {
 		return err
 	}
 	for _, r := range missing {
 		name := server.Ident(r.Name)
-		statements := []string{fmt.Sprintf(define, function(r.OID), name)}
+		statements := []string{fmt.Sprintf(define, function(r.OID), name, r.OID)}
 		if !r.Schema {
 			statements = append(statements, "REVOKE CREATE ON SCHEMA "+server.Name+" FROM "+name)
 		}
