@@ -55,7 +55,7 @@ groups:
         annotations:
           summary: The primary has no standby.
       - alert: ReplagentDataSetAside
-        expr: replagent_set_aside_files > min_over_time(replagent_set_aside_files[1h])
+        expr: replagent_set_aside_files{kind="permanent"} > min_over_time(replagent_set_aside_files{kind="permanent"}[1h])
         labels: {severity: warning}
         annotations:
           summary: The standby saved data before replacing it.

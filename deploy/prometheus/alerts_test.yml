@@ -149,14 +149,15 @@ tests:
           - exp_labels: {job: replagent, instance: b, severity: critical}
             exp_annotations: {summary: "The primary has no standby."}
 
-  - name: a primary restored from a backup
+  - name: a restart of the primary, and then a write to the replica
     interval: 1m
     input_series:
-      - {series: 'replagent_set_aside_files{job="replagent", instance="b"}', values: 1x4 2x5}
+      - {series: 'replagent_set_aside_files{job="replagent", instance="b", kind="permanent"}', values: 1x4 2x5}
+      - {series: 'replagent_set_aside_files{job="replagent", instance="b", kind="expiring"}', values: 0x1 1x8}
     alert_rule_test:
       - {eval_time: 4m, alertname: ReplagentDataSetAside}
       - eval_time: 5m
         alertname: ReplagentDataSetAside
         exp_alerts:
-          - exp_labels: {job: replagent, instance: b, severity: warning}
+          - exp_labels: {job: replagent, instance: b, kind: permanent, severity: warning}
             exp_annotations: {summary: "The standby saved data before replacing it."}

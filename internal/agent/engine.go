@@ -57,6 +57,8 @@ type engineEnv struct {
 	patient bool
 	// needed is set when a node starts whose vote the others may be waiting for.
 	needed bool
+	// starting is set for the checks that run makes.
+	starting bool
 }
 
 func chooseEngine(cfg config.Config) engine {
@@ -66,7 +68,7 @@ func chooseEngine(cfg config.Config) engine {
 	if cfg.IsPostgres() {
 		return postgresEngine{cfg}
 	}
-	return sqliteEngine{cfg.DB}
+	return sqliteEngine{cfg.DB, cfg.Overwrite}
 }
 
 // witnessEngine stands in for the database that a witness does not have.
@@ -82,7 +84,10 @@ func (witnessEngine) check(context.Context, engineEnv, ha.Role) []check.Finding 
 func (witnessEngine) open(engineEnv) database                                   { return nil }
 func (witnessEngine) detach(context.Context, engineEnv) error                   { return nil }
 
-type sqliteEngine struct{ path string }
+type sqliteEngine struct {
+	path      string
+	overwrite bool
+}
 
 func (sqliteEngine) name() string                      { return engineSQLite }
 func (e sqliteEngine) defaultDataDir() (string, error) { return e.path + ".replagent", nil }
@@ -97,7 +102,9 @@ func (e sqliteEngine) options(in engineEnv) sqlite.Options {
 }
 
 func (e sqliteEngine) check(ctx context.Context, in engineEnv, role ha.Role) []check.Finding {
-	return sqlite.Check(ctx, e.options(in), role)
+	opts := e.options(in)
+	opts.Overwrite = e.overwrite || in.starting // a standby that starts refuses a foreign database itself
+	return sqlite.Check(ctx, opts, role)
 }
 
 func (e sqliteEngine) open(in engineEnv) database { return sqlite.NewEngine(e.options(in)) }

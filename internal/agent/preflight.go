@@ -65,6 +65,7 @@ func (s site) preflight(ctx context.Context, starting bool) []check.Finding {
 		return append(findings, problem("data directory", err.Error(), ""))
 	}
 	isNew, env := r == record{}, s.env(r, slog.New(slog.DiscardHandler))
+	env.starting = starting
 	env.patient, env.needed = starting && !isNew, starting && r.settled
 	if r.switching {
 		findings = append(findings, check.Finding{Level: check.Note, Subject: "database", Detail: "not checked, since it is changing role"})

@@ -15,6 +15,20 @@ import (
 	"github.com/replagent/replagent/watchdog"
 )
 
+// divergenceLimit bounds the whole copies that stray writes leave in one run.
+const divergenceLimit = 3
+
+// noteDivergence fences a replica that keeps being written to.
+func (t *Target) noteDivergence(ctx context.Context, work *watchdog.Work) error {
+	count := t.keeper.divergences.Add(1)
+	if count < divergenceLimit || t.keeper.fenced.Load() {
+		return nil
+	}
+	t.opts.Logger.Warn("fencing the replica, since it keeps being written to and each time a whole copy is set aside: "+
+		"writes to it now fail with SQLITE_BUSY, so have its readers open it read-only", "path", t.opts.Path, "divergences", count)
+	return t.keeper.fence(ctx, false, work)
+}
+
 // asideReason says why the database in a copy's way may be replaced.
 func (t *Target) asideReason() (string, error) {
 	switch t.record.Copy.Why {

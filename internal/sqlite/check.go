@@ -81,9 +81,11 @@ func checkStandby(opts Options) check.Finding {
 		ok.Detail = opts.Path + " will be copied from the primary"
 	case !rec.Floor.Position.IsZero(), rec.Damaged:
 		ok.Detail = opts.Path + " is this standby's replica"
+	case opts.Overwrite:
+		ok.Level, ok.Detail = check.Note, opts.Path+" holds data that this standby has no record of, which only --overwrite sets aside and replaces"
 	default:
 		return check.Finding{
-			Level: check.Note, Subject: subject, Detail: opts.Path + " holds data that this standby has no record of",
+			Level: check.Problem, Subject: subject, Detail: opts.Path + " holds data that this standby has no record of",
 			Fix: "choose another path, or run with --overwrite, which keeps the old file aside",
 		}
 	}

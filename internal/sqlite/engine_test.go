@@ -206,7 +206,7 @@ func TestCheckNamesEachCaseAndChangesNothing(t *testing.T) {
 		"directory":        {ha.RolePrimary, func(d *database) { d.path = d.dir }, check.Problem, "not a regular file"},
 		"rollback journal": {ha.RolePrimary, create, check.Note, "WAL mode"},
 		"new standby":      {ha.RoleStandby, func(*database) {}, check.OK, "will be copied"},
-		"foreign database": {ha.RoleStandby, create, check.Note, "no record of"},
+		"foreign database": {ha.RoleStandby, create, check.Problem, "no record of"},
 		"no directory":     {ha.RoleStandby, func(d *database) { d.path += "/app.db" }, check.Problem, "create that directory"},
 	} {
 		d := newDatabase(t)

@@ -84,6 +84,7 @@ func (t *Target) overlay(ctx context.Context, s *staging, start, end stream.Posi
 
 // install makes the staged state the database's, and opens the replica.
 func (t *Target) install(ctx context.Context, s *staging, staged point, work *watchdog.Work) error {
+	replaced, _ := os.Stat(t.opts.Path) // nil if there is none, and inspect reports any other error
 	facts, err := t.keeper.inspect(ctx)
 	if err == nil {
 		if t.replica, err = openReplica(ctx, t.keeper, staged.State.Size, t.undo, work); err == nil {
@@ -106,7 +107,7 @@ func (t *Target) install(ctx context.Context, s *staging, staged point, work *wa
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(s.rename(live.RealPath(t.opts.Path)), t.closeStaging()); err != nil {
+	if err := errors.Join(s.rename(live.RealPath(t.opts.Path), replaced), t.closeStaging()); err != nil {
 		return err
 	}
 	t.replica, err = adoptReplica(ctx, t.keeper, t.undo, s.table, placed, work)

@@ -20,6 +20,8 @@ type keeper struct {
 	opts Options
 	// fenced is set from Fence to Unfence, even while there is no database.
 	fenced atomic.Bool
+	// divergences counts the resyncs of a changed replica in this run of the agent.
+	divergences atomic.Int64
 
 	// turn guards the rest. It is held while the database is opened, which may wait.
 	turn     *semaphore.Weighted

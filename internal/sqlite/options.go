@@ -17,6 +17,8 @@ type Options struct {
 	// Dir is the engine's own folder inside the data directory.
 	Dir    string
 	Logger *slog.Logger
+	// Overwrite tells Check that a foreign database in a standby's place is no problem.
+	Overwrite bool
 }
 
 // withDefaults returns options that don't depend on the working directory.

@@ -81,8 +81,12 @@ func (s *staging) room(need int64) error { return disk.Room(filepath.Dir(s.file.
 
 func (s *staging) image() *live.Image { return live.FileImage(s.file, s.table.Size(), s.table.Pages()) }
 
-// rename makes the file the database, where there is none.
-func (s *staging) rename(database string) error {
+// rename makes the file the database, where there is none. Replaced is the file
+// that was there, or nil.
+func (s *staging) rename(database string, replaced fs.FileInfo) error {
+	if err := s.disown(replaced); err != nil {
+		return err
+	}
 	// SQLite would play what an earlier database left behind into this one.
 	for _, suffix := range []string{live.WALSuffix, live.SHMSuffix, live.JournalSuffix} {
 		if err := os.Remove(database + suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -97,4 +101,23 @@ func (s *staging) rename(database string) error {
 		return err
 	}
 	return disk.SyncDir(filepath.Dir(database))
+}
+
+// disown gives a file of root's to the owner of the one that it replaces, or
+// else of its directory, so that the application can open it.
+func (s *staging) disown(model fs.FileInfo) (err error) {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	if model == nil {
+		if model, err = os.Stat(filepath.Dir(s.file.Name())); err != nil {
+			return err
+		}
+	}
+	owner := sys.InodeOf(model)
+	// Root may lack the right, in a container.
+	if err := s.file.Chown(owner.UID, owner.GID); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return nil
 }

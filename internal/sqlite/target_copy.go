@@ -41,6 +41,11 @@ func (t *Target) Begin(ctx context.Context, plan copy.Plan, why copy.Reason, wor
 	if err := errors.Join(t.closeReplica(nil), t.closeStaging()); err != nil {
 		return err
 	}
+	if t.record.Copy == nil && next.Why == copy.ReasonDiverged {
+		if err := t.noteDivergence(ctx, work); err != nil {
+			return err
+		}
+	}
 	if t.record.Copy == nil {
 		if err := t.seedStaging(ctx, l, work); err != nil {
 			return fmt.Errorf("prepare the staging file: %w", err)

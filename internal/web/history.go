@@ -105,7 +105,7 @@ func changes(before, after replication.Status, now time.Time) (events []event) {
 		add(after.State == replication.StateStopped, "%s", after.State)
 	}
 	if len(after.SetAside) > len(before.SetAside) {
-		add(true, "set data aside before replacing it")
+		add(keptForGood(after) > keptForGood(before), "set data aside before replacing it")
 	}
 	was := map[string]replication.State{}
 	for _, b := range distinctlyNamed(before.Standbys) {

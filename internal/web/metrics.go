@@ -32,7 +32,10 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	node.gauge("epoch", "How many primaries the cluster has had.", float64(s.Epoch))
 	node.gauge("writable", "1 on the node that clients should write to.", flag(s.Writable))
 	node.gauge("failover_armed", "1 while the cluster replaces a lost primary by itself.", flag(s.Failover.Armed))
-	node.gauge("set_aside_files", "Files of data that was saved before being replaced.", float64(len(s.SetAside)))
+	permanent := keptForGood(s)
+	for kind, count := range map[string]int{"permanent": permanent, "expiring": len(s.SetAside) - permanent} {
+		node.with(prometheus.Labels{"kind": kind}).gauge("set_aside_files", "Files of data that was saved before being replaced.", float64(count))
+	}
 	node.progress(self(s))
 	for cause, count := range s.Reconnects {
 		node.with(prometheus.Labels{"cause": string(cause)}).
@@ -43,6 +46,16 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		standby.gauge("connected", "1 while the standby has a link to this primary.", flag(b.State != replication.StateDisconnected))
 		standby.progress(b)
 	}
+}
+
+// keptForGood counts what is set aside as more than a precaution.
+func keptForGood(s replication.Status) (count int) {
+	for _, kept := range s.SetAside {
+		if kept.Expires.IsZero() {
+			count++
+		}
+	}
+	return count
 }
 
 // self describes a node as its primary would.

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 	"github.com/stretchr/testify/require"
@@ -19,6 +20,7 @@ func scrape() string {
 	return get(fixed(replication.Status{
 		Name: "a", Role: ha.RolePrimary, State: replication.StateStreaming, Ready: true, Position: "2/8812",
 		Reconnects: map[replication.Cause]int{replication.CauseCopyStall: 3},
+		SetAside:   []replication.SetAside{{}, {Expires: time.Now()}, {Expires: time.Now()}},
 		Standbys: []replication.StandbyStatus{
 			{Name: "b", LagSeconds: 1.5}, {Name: "b", State: replication.StateDisconnected}, {Name: "\"\n\xff"},
 		},
@@ -37,6 +39,8 @@ func TestMetricsFollowTheStatusAndTheConventions(t *testing.T) {
 	for _, line := range []string{
 		`replagent_info{name="a",role="primary",state="streaming"} 1`,
 		`replagent_ready 1`,
+		`replagent_set_aside_files{kind="permanent"} 1`,
+		`replagent_set_aside_files{kind="expiring"} 2`,
 		`replagent_position_bytes 8812`,
 		`replagent_reconnects_total{cause="copy_stall"} 3`,
 		`replagent_standby_lag_seconds{standby="b"} 1.5`,
