@@ -20,6 +20,7 @@ replica as it was then, as a new file. The replica itself is not changed.`,
 		Args: cobra.ExactArgs(1),
 	}
 	to := cmd.Flags().String("to", "", "the database `FILE` to create")
+	unproved := cmd.Flags().Bool("unproved", false, "keep a result that fails its checksum, and name the pages in doubt")
 	sources := locatingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *to == "" {
@@ -29,7 +30,7 @@ replica as it was then, as a new file. The replica itself is not changed.`,
 		if err != nil {
 			return err
 		}
-		if err := agent.Restore(cmd.Context(), cfg, args[0], *to, new(terminal.LogStyle).Logger(cmd.ErrOrStderr())); err != nil {
+		if err := agent.Restore(cmd.Context(), cfg, args[0], *to, *unproved, new(terminal.LogStyle).Logger(cmd.ErrOrStderr())); err != nil {
 			return err
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "Restored to", terminal.Clean(*to))

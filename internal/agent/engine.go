@@ -111,7 +111,7 @@ func (e sqliteEngine) open(in engineEnv) database { return sqlite.NewEngine(e.op
 
 // Restore rebuilds, as a new file, the state of a SQLite replica that an undo
 // file preserves. The agent may be running.
-func Restore(ctx context.Context, cfg config.Config, undoFile, to string, logger *slog.Logger) error {
+func Restore(ctx context.Context, cfg config.Config, undoFile, to string, unproved bool, logger *slog.Logger) error {
 	s, r, err := existingSite(cfg)
 	if err != nil {
 		return err
@@ -120,7 +120,7 @@ func Restore(ctx context.Context, cfg config.Config, undoFile, to string, logger
 	if !ok {
 		return errors.New("restore is only for SQLite")
 	}
-	return sqlite.Restore(ctx, e.options(s.env(r, logger)), undoFile, to)
+	return sqlite.Restore(ctx, e.options(s.env(r, logger)), undoFile, to, unproved)
 }
 
 type postgresEngine struct{ cfg config.Config }

@@ -102,6 +102,9 @@ func (t *Target) beginUndo(reason string) error {
 	if err := t.undo.Begin(t.replica.table.State(), reason, time.Now()); err != nil {
 		return fmt.Errorf("begin an undo file: %w", err)
 	}
+	if err := t.undo.Remember(t.replica.table); err != nil {
+		return fmt.Errorf("store the hashes of an undo file: %w", err)
+	}
 	t.listAside()
 	files := t.undo.Files()
 	t.opts.Logger.Info("saving the pages that are about to be overwritten", "reason", reason, "path", files[len(files)-1].Path)

@@ -80,12 +80,19 @@ func (e *Engine) Ping(context.Context) error {
 // Promote implements replication.Switcher. The file needs nothing: generated
 // keys are in its pages, and capture goes on from the hashes that the Target
 // left, or else finds by checksum that the file is at the head of history.
-func (e *Engine) Promote(context.Context, stream.ClusterID, stream.History, *watchdog.Work) error {
-	opts := e.keeper.opts
-	if files, _ := os.ReadDir(filepath.Join(opts.Dir, undoDir)); len(files) > 0 {
-		opts.Logger.Warn("undo files cannot be restored from once this node takes writes", "path", filepath.Join(opts.Dir, undoDir))
+// Only undo files, if there are any, cost a read of the database.
+func (e *Engine) Promote(ctx context.Context, _ stream.ClusterID, _ stream.History, work *watchdog.Work) error {
+	if e.unusable != nil {
+		return e.unusable
 	}
-	return e.unusable
+	err := sealUndo(ctx, e.keeper, work)
+	if err != nil && ctx.Err() == nil {
+		// A precaution must not leave the cluster without a primary.
+		e.keeper.opts.Logger.Error("the undo files could not be made independent of the database, "+
+			"and need restore --unproved once it takes writes", "error", err)
+		return nil
+	}
+	return err
 }
 
 // Demote implements replication.Switcher. It records the head of history as the

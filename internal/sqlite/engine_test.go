@@ -177,13 +177,13 @@ func TestRestoreOverwritesNothingAndProvesItsResult(t *testing.T) {
 	p.B.Stop()
 
 	restored := newDatabase(t)
-	require.NoError(t, sqlite.Restore(t.Context(), opts, undoFile, restored.path))
+	require.NoError(t, sqlite.Restore(t.Context(), opts, undoFile, restored.path, false))
 	require.True(t, maps.EqualFunc(want, restored.rows(), bytes.Equal))
-	require.ErrorContains(t, sqlite.Restore(t.Context(), opts, undoFile, restored.path), "exists")
+	require.ErrorContains(t, sqlite.Restore(t.Context(), opts, undoFile, restored.path, false), "exists")
 
 	p.standby.exec("DELETE FROM kv WHERE key = 3000")
 	wrong := newDatabase(t)
-	require.ErrorContains(t, sqlite.Restore(t.Context(), opts, undoFile, wrong.path), "does not lead back")
+	require.ErrorContains(t, sqlite.Restore(t.Context(), opts, undoFile, wrong.path, false), "does not lead back")
 	require.NoFileExists(t, wrong.path)
 }
 

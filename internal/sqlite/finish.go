@@ -36,6 +36,8 @@ func (t *Target) Finish(ctx context.Context, history stream.History, end stream.
 		return stream.Position{}, errors.Join(err, t.closeReplica(err))
 	}
 	t.at, t.refuted, t.astray, t.floorAt = reached, nil, false, time.Now()
+	t.adrift = false
+	t.listAside()
 	history.Keep(t.at.Position)
 	return t.at.Position, nil
 }
@@ -100,6 +102,9 @@ func (t *Target) install(ctx context.Context, s *staging, staged point, work *wa
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	if err := t.mendUndo(ctx, nil, s, work); err != nil {
+		return err
+	}
 	if err := t.update(func(r *record) { r.Floor = staged }); err != nil {
 		return err
 	}
@@ -118,7 +123,10 @@ func (t *Target) install(ctx context.Context, s *staging, staged point, work *wa
 // that it has open, since readers may have it open too.
 func (t *Target) overwrite(ctx context.Context, s *staging, staged point, blank bool, work *watchdog.Work) error {
 	old := t.replica.table.State()
-	var err error
+	err := t.mendUndo(ctx, t.replica.table, s, work)
+	if err != nil {
+		return err
+	}
 	switch {
 	case blank, old == staged.State:
 	case old.Size == staged.State.Size && t.record.Copy.Why == copy.ReasonRepair:

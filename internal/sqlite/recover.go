@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/replagent/replagent/copy"
 	"github.com/replagent/replagent/internal/sqlite/page"
 	"github.com/replagent/replagent/internal/sqlite/wal"
 	"github.com/replagent/replagent/replication"
@@ -17,6 +18,16 @@ import (
 
 // Recover implements replication.Target.
 func (t *Target) Recover(ctx context.Context, history stream.History, work *watchdog.Work) (replication.Holding, error) {
+	holding, err := t.recover(ctx, history, work)
+	if err == nil {
+		behind := t.record.Copy != nil && t.record.Copy.Why == copy.ReasonBehind
+		t.adrift = holding.Contents != replication.Replica && !behind
+		t.listAside()
+	}
+	return holding, err
+}
+
+func (t *Target) recover(ctx context.Context, history stream.History, work *watchdog.Work) (replication.Holding, error) {
 	t.history, t.astray = history, false
 	if err := errors.Join(t.closeReplica(nil), t.closeStaging()); err != nil {
 		return replication.Holding{}, err

@@ -42,6 +42,8 @@ type Target struct {
 	refuted error
 	// astray is set while Recover's last answer was Foreign or Diverged.
 	astray bool
+	// adrift is set while the database may not be the one that undo files lead back from.
+	adrift bool
 }
 
 var _ replication.Target = (*Target)(nil)
@@ -81,6 +83,11 @@ func (t *Target) SetAside() []replication.SetAside { return slices.Clone(*t.asid
 func (t *Target) listAside() {
 	list := slices.DeleteFunc(slices.Clone(t.record.Aside), isGone)
 	for _, file := range t.undo.Files() {
+		if file.Doubtful {
+			file.Reason += "; some of its pages are lost, so it needs restore --unproved"
+		} else if t.adrift {
+			file.Reason += "; until the replica is resynced it may need restore --unproved"
+		}
 		list = append(list, replication.SetAside{Path: file.Path, Reason: file.Reason, Time: file.Time, Expires: file.Expires()})
 	}
 	t.aside.Store(&list)

@@ -100,23 +100,32 @@ func cloneDamaged(ctx context.Context, path string, want page.State, to *os.File
 	return live.FileImage(from, want.Size, min(want.Pages, want.Size.Count(info.Size()))).CopyTo(ctx, to, work)
 }
 
-// cloneDatabase copies the database into an empty file, and returns its page
-// size. It holds off checkpoints, and neither waits for a writer nor stops one.
+// cloneDatabase copies the database into an empty file, and returns its page size.
 func cloneDatabase(ctx context.Context, k *keeper, to *os.File, work *watchdog.Work) (size page.Size, err error) {
+	err = withImage(ctx, k, work, func(image *live.Image) error {
+		size = image.Size
+		return image.CopyTo(ctx, to, work)
+	})
+	return size, err
+}
+
+// withImage lends the database as of one commit. It holds off checkpoints, and
+// neither waits for a writer nor stops one.
+func withImage(ctx context.Context, k *keeper, work *watchdog.Work, use func(*live.Image) error) (err error) {
 	db, _, err := k.borrow(ctx, 0, work)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	g := gate.New(db.SHM)
 	defer func() { err = errors.Join(err, g.Release(), k.giveBack(err, nil)) }()
 	if err := freeze(ctx, db, g, work); err != nil {
-		return 0, err
+		return err
 	}
 	image, err := lockedImage(ctx, db, work)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return db.Size, image.CopyTo(ctx, to, work)
+	return use(image)
 }
 
 func (t *Target) openStaging(ctx context.Context, l layout, work *watchdog.Work) (s *staging, err error) {

@@ -123,6 +123,10 @@ func (c *Chain) Begin(state page.State, reason string, now time.Time) error {
 		return err
 	}
 	path := filepath.Join(c.dir, fmt.Sprintf("%08d%s", number+1, suffix))
+	// Whoever deleted an earlier file of this name may have left what was beside it.
+	if err := remove(path); err != nil {
+		return err
+	}
 	if err := os.WriteFile(path, append(line, '\n'), 0o600); err != nil {
 		return err
 	}
@@ -216,11 +220,21 @@ func (c *Chain) Expire(now time.Time) error {
 }
 
 func (c *Chain) dropOldest() error {
-	if err := os.Remove(c.files[0].Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := remove(c.files[0].Path); err != nil {
 		return err
 	}
 	if c.files = c.files[1:]; len(c.files) == 0 {
 		return c.Close()
+	}
+	return nil
+}
+
+// remove deletes an undo file, and those beside it.
+func remove(path string) error {
+	for _, suffix := range []string{"", hashesSuffix, doubtSuffix} {
+		if err := os.Remove(path + suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	return nil
 }

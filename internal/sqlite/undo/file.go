@@ -40,6 +40,8 @@ type File struct {
 	Reason string
 	// State is the replica as it was when the file began.
 	State page.State
+	// Doubtful is set once a page that leads back to State is lost.
+	Doubtful bool
 
 	headerSize int64
 }
@@ -65,7 +67,8 @@ func describe(path string) (File, error) {
 	if malformed != nil || h.Version != version || !h.State.Size.Valid() {
 		return File{}, fmt.Errorf("%s %w", path, errDamaged)
 	}
-	return File{Path: path, Time: h.Time, Reason: h.Reason, State: h.State, headerSize: int64(len(line))}, nil
+	_, err = os.Lstat(path + doubtSuffix)
+	return File{Path: path, Time: h.Time, Reason: h.Reason, State: h.State, Doubtful: err == nil, headerSize: int64(len(line))}, nil
 }
 
 func appendRecord(b []byte, n page.Number, data []byte) []byte {
