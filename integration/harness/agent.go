@@ -109,6 +109,7 @@ func newAgent(t T, opts Options, defaultName string) *Agent {
 func (a *Agent) Start() {
 	a.t.Helper()
 	require.False(a.t, a.Process != nil && a.Running(), "%s is already running", a.Options.Name)
+	PlainBinary(a.t) // Status needs it, and building it must not use up the patience of a wait.
 	a.writeSettings()
 	cmd := Command(a.binary(), append([]string{"run", "--config", a.ConfigFile}, a.Options.Args...)...)
 	cmd.Env = append(cmd.Env, a.Options.Env...)
