@@ -68,6 +68,19 @@ CREATE UNLOGGED TABLE loaded(id int PRIMARY KEY); INSERT INTO loaded VALUES (1);
 ALTER TABLE loaded SET LOGGED; INSERT INTO loaded VALUES (2); CREATE UNLOGGED TABLE fresh(id int);
 ALTER TABLE cache SET UNLOGGED; INSERT INTO cache VALUES (2); ALTER TABLE cache SET LOGGED;
 
+-- shape: commands that do nothing beside SET UNLOGGED
+CREATE TABLE orders(id int PRIMARY KEY); CREATE TABLE other(id int PRIMARY KEY);
+-- change
+ALTER TABLE orders SET UNLOGGED\; INSERT INTO orders VALUES (1)\; ALTER TABLE orders SET LOGGED\; ALTER TABLE IF EXISTS legacy DROP z\; INSERT INTO orders VALUES (2)\; ALTER TABLE other ADD y int;
+ALTER TABLE IF EXISTS staging.orders SET UNLOGGED;
+INSERT INTO orders VALUES (3); ALTER TABLE other ADD z int;
+
+-- shape: a parent gains a column that a descendant has
+CREATE TABLE p(id int PRIMARY KEY); CREATE TABLE c() INHERITS (p); CREATE TABLE g() INHERITS (c); INSERT INTO p VALUES (1); INSERT INTO g VALUES (2);
+-- change
+ALTER TABLE c ADD x int DEFAULT 7;
+ALTER TABLE p ADD x int;
+
 -- shape: types, enum values and domains
 CREATE TYPE mood AS ENUM ('low', 'high'); CREATE TYPE two AS (a int); CREATE TABLE t(id int PRIMARY KEY, m mood, c two); INSERT INTO t VALUES (1, 'low', '(1)');
 -- change

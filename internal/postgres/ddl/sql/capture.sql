@@ -27,8 +27,10 @@ $$;
 CREATE OR REPLACE FUNCTION replagent.scope(tag text) RETURNS oid[] LANGUAGE plpgsql AS $$
 DECLARE
   roots oid[];
+  -- These must be published again even if the command did nothing.
+  hidden oid[] := ARRAY(SELECT prpubid FROM pg_publication_rel WHERE prrelid = 0 AND tag = 'ALTER TABLE');
 BEGIN
-  IF (tag <> 'DROP OWNED' AND NOT EXISTS (SELECT FROM replagent.reported())) OR NOT replagent.capturing() THEN
+  IF (tag <> 'DROP OWNED' AND hidden = '{}' AND NOT EXISTS (SELECT FROM replagent.reported())) OR NOT replagent.capturing() THEN
     RETURN NULL;
   ELSIF tag IN ('COMMENT', 'SECURITY LABEL', 'GRANT', 'REVOKE') THEN
     RETURN '{}';
@@ -41,7 +43,7 @@ BEGIN
   IF replagent.spans_transactions(tag) THEN
     roots := roots || ARRAY(SELECT oid FROM pg_class WHERE replagent.is_ours(xmin));
   END IF;
-  RETURN replagent.family(roots || ARRAY(SELECT prpubid FROM pg_publication_rel WHERE prrelid = 0 AND tag = 'ALTER TABLE'));
+  RETURN replagent.family(roots || hidden);
 END $$;
 
 -- Such a command ends in a transaction of its own, with no snapshot from before it.
@@ -263,6 +265,12 @@ $$;
 CREATE OR REPLACE FUNCTION replagent.give_up(tag text, why text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM replagent.write('lost', format('%s could not be captured: %s', tag, why));
+  -- No entry that command_starting hid may be committed so.
+  BEGIN
+    UPDATE pg_publication_rel SET prrelid = prpubid, prpubid = replagent.publication() WHERE prrelid = 0 AND tag = 'ALTER TABLE';
+  EXCEPTION WHEN OTHERS THEN
+    -- The note above still brings a resync.
+  END;
 EXCEPTION WHEN OTHERS THEN
   -- The log itself is broken, which the agent sees by itself.
 END $$;

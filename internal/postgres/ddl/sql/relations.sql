@@ -151,7 +151,7 @@ BEGIN
       RETURN NEXT replagent.facet('create', '', concat('ALTER TABLE ', name, ' ADD ', replagent.column_definition(a),
         CASE WHEN a.attgenerated = '' THEN format(' DEFAULT %L::%s', (
           SELECT array_to_string(attmissingval, '') FROM pg_attribute
-          WHERE attrelid = ANY (replagent.descendants(ARRAY[c.oid])) AND attname = a.attname AND atthasmissing AND (attrelid = c.oid OR NOT attislocal)
+          WHERE attrelid = ANY (replagent.descendants(ARRAY[c.oid])) AND attname = a.attname AND atthasmissing AND (attrelid = c.oid OR (c.relkind = 'p' AND NOT attislocal))
           LIMIT 1), format_type(a.atttypid, a.atttypmod)) END), 'or');
     END IF;
     RETURN NEXT replagent.facet('type', type, CASE WHEN deep AND NOT derived THEN replagent.retype(a) END, 'or');
