@@ -97,6 +97,7 @@ func TestDocumentedPrivilegesSufficeForFailover(t *testing.T) {
 	l.await(b)
 	g.AwaitArmed()
 	require.Empty(t, a.Logged("copy started"))
+	require.Empty(t, g.db[b].Query(t, "SELECT proname FROM pg_proc WHERE proowner = 'app_owner'::regrole"), "they would keep the role from being dropped")
 	b.Kill()
 	l.await(a)
 	b.Start()

@@ -116,6 +116,12 @@ func Admit(ctx context.Context, conn *pgx.Conn, roles []uint32) error {
 	return nil
 }
 
+// Dismiss undoes every Admit, whose functions would keep their roles from being dropped.
+func Dismiss(ctx context.Context, conn *pgx.Conn) error {
+	return server.ExecEach(ctx, conn, `SELECT 'DROP FUNCTION ' || p.oid::regprocedure FROM pg_proc p
+		JOIN pg_namespace n ON n.oid = p.pronamespace WHERE n.nspname = $1 AND p.proname ~ '^as_\d+$'`, server.Name)
+}
+
 // Call returns the query that runs a statement as a role, and selects how many
 // rows it touched. Its parameters are the statement, its search path, and a text
 // array that the statement knows as $1.

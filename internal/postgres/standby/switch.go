@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/replagent/replagent/internal/postgres/codec"
+	"github.com/replagent/replagent/internal/postgres/owner"
 	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/server"
 	"github.com/replagent/replagent/replication/stream"
@@ -54,6 +55,9 @@ func Leave(ctx context.Context, conn *pgx.Conn, at stream.Position, log *slog.Lo
 
 // Retire removes a replica's state, and leaves it a fenced primary's database.
 func Retire(ctx context.Context, conn *pgx.Conn) error {
+	if err := owner.Dismiss(ctx, conn); err != nil {
+		return err
+	}
 	return server.Exec(ctx, conn, "BEGIN", "DROP TABLE "+stateTable+", "+tableTable+", "+copyTables, shutFunction, durably)
 }
 
