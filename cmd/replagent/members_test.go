@@ -21,7 +21,7 @@ func TestWitnessJoinsAndIsRemoved(t *testing.T) {
 	}
 	requireExit(t, harness.Run(t, append([]string{"check"}, settings...)...), 0, "the role witness")
 	witness := harness.Spawn(t, harness.Command(harness.Binary(t), append([]string{"run"}, settings...)...))
-	primary.AwaitStatus("the witness", func(s replication.Status) bool { return len(s.Members) == 2 })
+	primary.AwaitStatus("the witness", func(s replication.Status) bool { return len(s.Members) == 2 && s.Members[1].Voter })
 	require.Regexp(t, `(?s)failover +manual.*MEMBER.*\nw & co +witness +yes +wss://`, primary.Run("status").Stdout)
 	requireExit(t, harness.Run(t, "promote", "--data-dir", dir), exitFailure, "witness")
 	requireExit(t, harness.Run(t, "remove", "primary", "--data-dir", dir), exitFailure, "not the primary")

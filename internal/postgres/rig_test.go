@@ -138,11 +138,12 @@ func (b *rig) try(after func(stage int) (cut bool)) (finished bool, err error) {
 		cut = after(stage)
 		return nil
 	}, &b.work)
-	if errors.Is(err, errCut) {
+	switch {
+	case errors.Is(err, errCut):
 		return false, nil
-	} else if errors.Is(err, standby.ErrNewBasis) {
+	case errors.Is(err, standby.ErrNewBasis):
 		return b.try(after)
-	} else if err != nil {
+	case err != nil:
 		return false, err
 	}
 	_, err = b.target.Finish(ctx, b.journal, end, &b.work)
