@@ -20,25 +20,24 @@ const (
 
 // A column draws on a sequence if its default is just the next value, or if it
 // owns the sequence and has no default. Each row has SQL for the last value
-// that such columns hold within the sequence's range.
+// that such columns hold within the sequence's range. OFFSET 0 keeps to index
+// lookups, since a new replica's catalog has no statistics to plan joins by.
 const listQuery = `
-	WITH drawn (seq, rel, attnum) AS (
+	WITH drawn (seq, rel, attnum) AS MATERIALIZED (
 	  SELECT objid, refobjid, refobjsubid FROM pg_depend
 	  WHERE classid = 'pg_class'::regclass AND refclassid = classid AND deptype IN ('a', 'i') AND refobjsubid > 0
 	    AND NOT EXISTS (SELECT FROM pg_attrdef WHERE (adrelid, adnum) = (refobjid, refobjsubid))
 	  UNION SELECT refobjid, adrelid, adnum FROM pg_depend JOIN pg_attrdef d ON d.oid = objid
 	  WHERE classid = 'pg_attrdef'::regclass AND refclassid = 'pg_class'::regclass
 	    AND adbin::text !~ 'OPEXPR'
-	), held AS (
-	  SELECT DISTINCT seq, a.attrelid, a.attname FROM drawn
-	  JOIN pg_attribute named ON (named.attrelid, named.attnum) = (rel, drawn.attnum)
-	  LEFT JOIN LATERAL pg_partition_tree(rel) part ON true
-	  JOIN pg_attribute a ON (a.attrelid, a.attname) = (coalesce(part.relid, rel), named.attname)
-	  JOIN pg_class t ON t.oid = a.attrelid AND t.relkind = 'r' AND t.relpersistence <> 't'
-	  JOIN pg_type y ON y.oid = a.atttypid
-	  WHERE y.typoutput IN ('int2out'::regproc, 'int4out'::regproc, 'int8out'::regproc, 'numeric_out'::regproc)
+	), held AS MATERIALIZED (
+	  SELECT DISTINCT seq, a.attrelid, a.attname FROM drawn LEFT JOIN LATERAL pg_partition_tree(rel) part ON true,
+	  LATERAL (SELECT attrelid, attname, attnum, atttypid FROM pg_attribute WHERE attrelid = coalesce(part.relid::oid, rel)
+	    AND attname = (SELECT attname FROM pg_attribute WHERE attrelid = rel AND attnum = drawn.attnum::int2) OFFSET 0) a
+	  WHERE (SELECT relkind = 'r' AND relpersistence <> 't' FROM pg_class WHERE oid = a.attrelid)
+	    AND (SELECT typoutput FROM pg_type WHERE oid = a.atttypid) IN ('int2out'::regproc, 'int4out'::regproc, 'int8out'::regproc, 'numeric_out'::regproc)
 	    AND (NOT $1 OR EXISTS (SELECT FROM pg_index i JOIN pg_class x ON x.oid = indexrelid JOIN pg_am m ON m.oid = x.relam
-	      WHERE indrelid = t.oid AND indkey[0] = a.attnum AND indisvalid AND indpred IS NULL AND amname = 'btree'))
+	      WHERE indrelid = a.attrelid AND indkey[0] = a.attnum AND indisvalid AND indpred IS NULL AND amname = 'btree' OFFSET 0))
 	)
 	SELECT c.oid::regclass::text, seqincrement, CASE WHEN seqincrement > 0 THEN seqmax ELSE seqmin END,
 	  ARRAY(SELECT format('SELECT %s(%I)::int8 FROM ONLY %s WHERE %2$I BETWEEN %4$L::int8 AND %5$L::int8',
