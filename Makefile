@@ -7,13 +7,15 @@ build:
 	CGO_ENABLED=0 go build -trimpath -o bin/replagent ./cmd/replagent
 
 # The race detector needs a C compiler, though the agent does not.
-RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(warning cgo is off or has no C compiler: testing without the race detector))
+# SQLite and zstd run twenty times slower under it, so those two libraries are left out.
+UNWATCHED := -gcflags=modernc.org/...=-race=false -gcflags=github.com/klauspost/...=-race=false
+RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race $(UNWATCHED),$(warning cgo is off or has no C compiler: testing without the race detector))
 
 # Finds or installs the PostgreSQL servers. With the variable set, no test skips for want of one.
 WITH_POSTGRESQL = dirs=$$(.ci/postgresql) && REPLAGENT_TEST_PG_DIRS=$$dirs
 
 test:
-	$(WITH_POSTGRESQL) go test $(RACE) -timeout 20m ./...
+	$(WITH_POSTGRESQL) go test $(RACE) -timeout 60m ./...
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...

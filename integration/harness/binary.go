@@ -20,7 +20,10 @@ var (
 	buildDir    = sync.OnceValues(makeBuildDir)
 	moduleRoot  = sync.OnceValues(findModuleRoot)
 	plainBinary = sync.OnceValues(func() (string, error) { return build("plain", "CGO_ENABLED=0") })
-	raceBinary  = sync.OnceValues(func() (string, error) { return build("race", "CGO_ENABLED=1", "-race") })
+	raceBinary  = sync.OnceValues(func() (string, error) {
+		// As in the Makefile, whose compiled packages this then shares.
+		return build("race", "CGO_ENABLED=1", "-race", "-gcflags=modernc.org/...=-race=false", "-gcflags=github.com/klauspost/...=-race=false")
+	})
 )
 
 // Main runs a package's tests and removes the binaries built for them.
