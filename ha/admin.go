@@ -40,7 +40,11 @@ func (m *Machine) Arm(group string, now time.Time) error {
 	r := m.stored.Record
 	r.Group, r.Index, r.Term, r.Version = group, 1, 1, r.Version+1
 	m.lease.mustResume, m.lease.due = false, m.leaseEnd()
-	return m.Adopt(r, now)
+	if err := m.Adopt(r, now); err != nil {
+		return err
+	}
+	// Otherwise the group would have no leader for an election timeout.
+	return errors.Join(m.consensus.node.Campaign(), m.settle(now, false))
 }
 
 // CanSucceed returns why a node cannot be handed the primary's role, if it cannot.

@@ -363,7 +363,7 @@ func TestASwitchoverMovesEveryStandbyAtOnce(t *testing.T) {
 			}
 			r.Start()
 			c.CatchUp()
-			r.after(5 * time.Second)
+			r.after(100 * time.Millisecond)
 			require.NoError(t, commit(t, r.A, -1))
 			began := time.Now()
 			promotion, err := r.B.Promote(r.bounded(), true)

@@ -79,6 +79,9 @@ func (n *Node) route(ctx context.Context, links map[ha.NodeID]*raftLink, e ha.En
 				if err := wake.After(ctx, 2*n.tickPeriod()); err != nil {
 					return err
 				}
+				for len(link.queue) > 0 {
+					<-link.queue // out of date by now
+				}
 			}
 		})
 	}
@@ -101,9 +104,6 @@ func prune(links map[ha.NodeID]*raftLink, record ha.Record) {
 
 // sendRaft runs one connection of a link, from when there is something to send.
 func (n *Node) sendRaft(ctx context.Context, to *raftLink) error {
-	for len(to.queue) > 0 {
-		<-to.queue // out of date by now
-	}
 	var e ha.Envelope
 	next := func(ctx context.Context) bool {
 		select {
