@@ -7,8 +7,9 @@ build:
 	CGO_ENABLED=0 go build -trimpath -o bin/replagent ./cmd/replagent
 
 # The race detector needs a C compiler, though the agent does not.
-# SQLite and zstd run twenty times slower under it, so those two libraries are left out.
-UNWATCHED := -gcflags=modernc.org/...=-race=false -gcflags=github.com/klauspost/...=-race=false
+# SQLite's translated C is many times slower under it, and is left out. Only a package with no generic code
+# can be: the linker would share its unwatched copies, and races would be reported where there are none.
+UNWATCHED := -gcflags=modernc.org/sqlite/lib=-race=false
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race $(UNWATCHED),$(warning cgo is off or has no C compiler: testing without the race detector))
 
 # Finds or installs the PostgreSQL servers. With the variable set, no test skips for want of one.

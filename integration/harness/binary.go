@@ -22,7 +22,7 @@ var (
 	plainBinary = sync.OnceValues(func() (string, error) { return build("plain", "CGO_ENABLED=0") })
 	raceBinary  = sync.OnceValues(func() (string, error) {
 		// As in the Makefile, whose compiled packages this then shares.
-		return build("race", "CGO_ENABLED=1", "-race", "-gcflags=modernc.org/...=-race=false", "-gcflags=github.com/klauspost/...=-race=false")
+		return build("race", "CGO_ENABLED=1", "-race", "-gcflags=modernc.org/sqlite/lib=-race=false")
 	})
 )
 
