@@ -109,6 +109,10 @@ func current(ctx context.Context, conn *pgx.Conn) (c Capture, err error) {
 
 func install(ctx context.Context, conn *pgx.Conn, filter schema.Filter, publish bool) error {
 	return pgx.BeginFunc(ctx, conn, func(pgx.Tx) error {
+		// The application's own event triggers are for its schema, not for the agent's.
+		if _, err := conn.Exec(ctx, "SET LOCAL session_replication_role = replica"); err != nil {
+			return err
+		}
 		var complete bool
 		if err := conn.QueryRow(ctx, `SELECT to_regclass('replagent.log') IS NOT NULL`).Scan(&complete); err != nil {
 			return err
