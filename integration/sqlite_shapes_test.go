@@ -172,3 +172,12 @@ func TestPathWithURICharactersOrThroughALink(t *testing.T) {
 	p.requireExact()
 	p.requireOnlyStreamed()
 }
+
+// Its last page, the second, is then where auto-vacuum would keep a pointer map.
+func TestDatabaseLeavesAutoVacuumAtAnySize(t *testing.T) {
+	t.Parallel()
+	p := startFilePair(t, "PRAGMA auto_vacuum=FULL; PRAGMA journal_mode=WAL; CREATE TABLE t(id INTEGER PRIMARY KEY);")
+	p.requireExact()
+	p.source.Shell("PRAGMA auto_vacuum=NONE; VACUUM;")
+	p.requireExact()
+}

@@ -53,7 +53,7 @@ func TestAnotherTokenIsRefusedByEitherEndAndAtEitherLayer(t *testing.T) {
 				config := r.B.Options.DialTLS()
 				config.GetClientCertificate = other.ClientTLS().GetClientCertificate
 				r.B.Options.DialTLS = func() *tls.Config { return config }
-			}, "bad certificate",
+			}, "connect to", // under TLS 1.3 the alert races with the first write
 		},
 		"the hello holds without TLS": {
 			func(r *rig) {

@@ -89,8 +89,9 @@ func (r *replica) putFirst() error {
 	if err := errors.Join(oldErr, nextErr); err != nil {
 		return err
 	}
-	if old.FullVacuum && next.FreePages > 0 {
-		// The connection goes by the old header, and would vacuum at commit.
+	if old.FullVacuum && (!next.FullVacuum || next.FreePages > 0) {
+		// The connection goes by the old header. At commit it would vacuum, or
+		// take a last page where a pointer map would be for damage.
 		if err := r.db.Conn.Exec("PRAGMA auto_vacuum=INCREMENTAL"); err != nil {
 			return err
 		}
