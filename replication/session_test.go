@@ -217,7 +217,7 @@ func TestAStandbyInAResyncHoldsNothing(t *testing.T) {
 		simulate(t, func(t *testing.T, r *rig) {
 			r.A.Options.JournalMaxSize = 256 << 10
 			r.Start()
-			r.Wait()
+			r.after(time.Second) // by when the primary no longer keeps the journal for the copy
 			r.B.Stop()
 			for range 10 {
 				r.write(0, 100<<10)
