@@ -83,11 +83,13 @@ func TestAnEarlierSessionHasNoEffect(t *testing.T) {
 
 func TestFollowingStartsNoGoroutine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		controller := running(t)
 		before := runtime.NumGoroutine()
-		follow(controller)
+		for range 50 {
+			follow(running(t))
+		}
 		pass(time.Second)
-		require.LessOrEqual(t, runtime.NumGoroutine(), before)
+		// One for each controller's loop, and a few of the runtime's own that come and go.
+		require.Less(t, runtime.NumGoroutine(), before+50+10)
 	})
 }
 

@@ -20,6 +20,10 @@ import (
 	"github.com/replagent/replagent/watchdog"
 )
 
+// The count of goroutines takes in the runtime's own, which come and go. A leak
+// of one in each round is far more than these.
+const strayGoroutines = 10
+
 // impostor listens in the primary's place, and hands each connection to serve.
 func (r *rig) impostor(serve func(net.Conn)) net.Listener {
 	listener := r.Network.Listen("a")
@@ -53,7 +57,7 @@ func TestBackoffGrowsAndNothingLeaksWhenEveryLinkIsDropped(t *testing.T) {
 		goroutines := runtime.NumGoroutine()
 		r.after(9 * time.Hour)
 		require.InDelta(t, 1250, r.Network.Dials(), 200, "it should try about every 26 s")
-		require.LessOrEqual(t, runtime.NumGoroutine(), goroutines)
+		require.Less(t, runtime.NumGoroutine(), goroutines+strayGoroutines)
 		require.NoError(t, listener.Close())
 		r.A.Start()
 		r.requireEqual()
@@ -84,7 +88,7 @@ func TestACutCountsOnceAndLeavesNothingBehind(t *testing.T) {
 			require.True(t, r.after(10*time.Second).Ready)
 		}
 		require.Equal(t, counts{replication.CauseClosed: 50}, r.reconnects())
-		require.LessOrEqual(t, runtime.NumGoroutine(), goroutines)
+		require.Less(t, runtime.NumGoroutine(), goroutines+strayGoroutines)
 	})
 }
 
