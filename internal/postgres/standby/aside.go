@@ -125,19 +125,11 @@ func (a *aside) save(path string, work *watchdog.Work, write func(io.Writer) err
 		return err
 	}
 	for _, dir := range []string{filepath.Dir(path), a.dir, filepath.Dir(a.dir)} {
-		if err := syncDir(dir); err != nil {
+		if err := disk.SyncDir(dir); err != nil {
 			return err
 		}
 	}
 	return a.scan()
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // meteredFile counts what is written as work, and leaves the application its room on the disk.
