@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/replagent/replagent/integration/harness"
+	"github.com/replagent/replagent/integration/scenario"
 	"github.com/replagent/replagent/internal/pgtest"
 )
 
@@ -108,7 +109,7 @@ func (db *Orders) Written(ctx context.Context) (int, error) {
 	}
 	newest, rows := string(results[0].Rows[0][0]), string(results[0].Rows[0][1])
 	if newest != rows {
-		return 0, fmt.Errorf("a reader sees transaction %s as the newest, and the rows of %s", newest, rows)
+		return 0, fmt.Errorf("%w: %s as the newest, and the rows of %s", scenario.ErrTorn, newest, rows)
 	}
 	return strconv.Atoi(newest)
 }

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"errors"
 
 	"github.com/replagent/replagent/integration/harness"
 )
@@ -17,6 +18,9 @@ type Engine struct {
 	MaxResend float64
 }
 
+// ErrTorn means that a reader saw a state which the primary never had.
+var ErrTorn = errors.New("a reader sees part of a transaction")
+
 // Database is one database as its application sees it. Nothing in it shares
 // code with the agent.
 type Database interface {
@@ -29,7 +33,7 @@ type Database interface {
 	// and deletes a few rows all over the data. Each n is used once, from 1 up.
 	Write(ctx context.Context, n int) error
 	// Written returns the highest n that a reader sees, and 0 for none. It
-	// fails if there is no schema yet or it sees part of a transaction.
+	// fails if there is no schema yet, and with ErrTorn if it sees part of a transaction.
 	Written(ctx context.Context) (int, error)
 	// Fingerprint is equal for two databases only if their schema and rows are.
 	Fingerprint() string

@@ -54,12 +54,17 @@ func (db *DB) Open(pragmas ...string) *sql.DB {
 	return conn
 }
 
+// Command prepares the sqlite3 program to read a script, and to stop at its first error.
+func (db *DB) Command() *exec.Cmd {
+	return exec.Command("sqlite3", "-bail", "-batch", "-init", "/dev/null", "-cmd", ".timeout 60000", db.Path)
+}
+
 // Shell feeds a script to the sqlite3 program, which creates the file if need
 // be, and returns what it prints.
 func (db *DB) Shell(script string) string {
 	db.t.Helper()
 	var stdout, stderr bytes.Buffer
-	cmd := exec.Command("sqlite3", "-bail", "-batch", "-init", "/dev/null", "-cmd", ".timeout 60000", db.Path)
+	cmd := db.Command()
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(script), &stdout, &stderr
 	require.Zero(db.t, harness.Spawn(db.t, cmd).WaitFor(shellLimit).Code, "sqlite3 %s: %s", db.Path, &stderr)
 	return strings.TrimSpace(stdout.String())

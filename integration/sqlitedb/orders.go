@@ -3,6 +3,8 @@ package sqlitedb
 import (
 	"context"
 	"fmt"
+
+	"github.com/replagent/replagent/integration/scenario"
 )
 
 // bytesPerOrder is what a row of orders takes, with its share of the index.
@@ -74,7 +76,7 @@ func (db *DB) Written(ctx context.Context) (int, error) {
 	var newest, rows int
 	err := db.shared().QueryRowContext(ctx, "SELECT n, (SELECT count(*) FROM writes) FROM newest").Scan(&newest, &rows)
 	if err == nil && rows != newest {
-		err = fmt.Errorf("a reader sees transaction %d as the newest, and the rows of %d", newest, rows)
+		err = fmt.Errorf("%w: %d as the newest, and the rows of %d", scenario.ErrTorn, newest, rows)
 	}
 	return newest, err
 }

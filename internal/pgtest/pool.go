@@ -24,7 +24,7 @@ func (p *Pool) Server(t T, name string, opts Options) *Server {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.servers[name] == nil {
-		s, err := newServer(Find(t, opts.Version), opts.Settings)
+		s, err := newServer(Find(t, opts.Version), opts)
 		require.NoError(t, err)
 		if p.servers == nil {
 			p.servers = map[string]*Server{}

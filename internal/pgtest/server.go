@@ -52,6 +52,8 @@ type Options struct {
 	Version int
 	// Settings are lines of postgresql.conf, such as "wal_level = replica".
 	Settings []string
+	// Parent is the directory in which the server's own is made. Default: TMPDIR.
+	Parent string
 }
 
 // Server is a scratch PostgreSQL server. Its databases may be used from many
@@ -73,7 +75,7 @@ type Server struct {
 // Start starts a server that ends with the test.
 func Start(t T, opts Options) *Server {
 	t.Helper()
-	s, err := newServer(Find(t, opts.Version), opts.Settings)
+	s, err := newServer(Find(t, opts.Version), opts)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -84,9 +86,9 @@ func Start(t T, opts Options) *Server {
 	return s
 }
 
-func newServer(programs Programs, settings []string) (_ *Server, err error) {
+func newServer(programs Programs, opts Options) (_ *Server, err error) {
 	s := &Server{Programs: programs}
-	if s.Dir, err = os.MkdirTemp("", "pgtest-"); err != nil {
+	if s.Dir, err = os.MkdirTemp(opts.Parent, "pgtest-"); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -102,7 +104,7 @@ func newServer(programs Programs, settings []string) (_ *Server, err error) {
 		return nil, err
 	}
 	s.Password = string(password)
-	conf := defaultSettings + strings.Join(settings, "\n") + "\n"
+	conf := defaultSettings + strings.Join(opts.Settings, "\n") + "\n"
 	if err := os.WriteFile(filepath.Join(s.Dir, "postgresql.conf"), []byte(conf), 0o600); err != nil {
 		return nil, err
 	}
