@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/internal/wake"
 )
 
@@ -43,7 +42,7 @@ func (p *primary) ping(ctx context.Context) error {
 	if err := p.switcher.Ping(ctx); err != nil {
 		return err
 	}
-	return disk.Probe(filepath.Join(p.opts.Dir, "probe"))
+	return p.opts.files.Probe(filepath.Join(p.opts.Dir, "probe"))
 }
 
 func (p *primary) healthy() bool {

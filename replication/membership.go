@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/replagent/replagent/ha"
+	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/internal/wake"
 	"github.com/replagent/replagent/replication/stream"
 )
@@ -19,6 +20,7 @@ const maxOutbox = 256
 type membership struct {
 	*base
 	self   ha.NodeID
+	files  disk.FS
 	dir    string
 	outbox chan ha.Envelope
 	// changed is for anything in standing but the lease's end.
@@ -54,7 +56,7 @@ func openMembership(b *base, opts Options, self ha.Member) (*membership, error) 
 	if err != nil {
 		return nil, err
 	}
-	m := &membership{base: b, self: saved.Self, dir: opts.Dir, saved: saved, outbox: make(chan ha.Envelope, maxOutbox)}
+	m := &membership{base: b, self: saved.Self, files: opts.files, dir: opts.Dir, saved: saved, outbox: make(chan ha.Envelope, maxOutbox)}
 	m.standing.Store(&standing{})
 	return m, m.do(func(*ha.Machine, time.Time) error { return nil })
 }
@@ -119,7 +121,7 @@ func (m *membership) save(state ha.Stored) error {
 }
 
 func (m *membership) store(s stored) error {
-	if err := s.write(m.dir); err != nil {
+	if err := s.write(m.files, m.dir); err != nil {
 		return fmt.Errorf("store the cluster record: %w", err)
 	}
 	m.saved = s

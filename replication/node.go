@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/replagent/replagent/ha"
+	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/internal/journal"
 	"github.com/replagent/replagent/internal/wake"
 	"github.com/replagent/replagent/watchdog"
@@ -56,6 +57,7 @@ type Node struct {
 // New opens a node's folder. Run must be called to close it again.
 func New(opts Options) (*Node, error) {
 	opts.Tuning = cmp.Or(opts.Tuning, DefaultTuning())
+	opts.files = cmp.Or(opts.files, disk.System())
 	if err := opts.validate(); err != nil {
 		return nil, err
 	}
@@ -74,7 +76,8 @@ func New(opts Options) (*Node, error) {
 	}
 	n.self.ID = n.cluster.self
 	n.journal, err = journal.Open(journal.Options{
-		Dir: filepath.Join(opts.Dir, journalName), MaxSize: cmp.Or(opts.JournalMaxSize, DefaultJournalMaxSize), Logger: n.log,
+		Dir: filepath.Join(opts.Dir, journalName), Files: opts.files,
+		MaxSize: cmp.Or(opts.JournalMaxSize, DefaultJournalMaxSize), Logger: n.log,
 	})
 	if err != nil {
 		return nil, err

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+
+	"github.com/replagent/replagent/internal/disk"
 )
 
 // DefaultJournalMaxSize is used when Options.JournalMaxSize is zero.
@@ -52,6 +54,8 @@ type Options struct {
 
 	// Fault is for tests.
 	Fault *Fault
+
+	files disk.FS // holds Dir
 }
 
 func (o Options) witness() bool { return o.Engine == nil }

@@ -47,7 +47,7 @@ type clusterFile struct {
 	State    json.RawMessage `json:"state"`
 }
 
-func (s stored) write(dir string) error {
+func (s stored) write(files disk.FS, dir string) error {
 	state, err := json.Marshal(s)
 	if err != nil {
 		return err
@@ -56,12 +56,12 @@ func (s stored) write(dir string) error {
 	if err != nil {
 		return err
 	}
-	return disk.Replace(filepath.Join(dir, clusterName), data)
+	return files.Replace(filepath.Join(dir, clusterName), data)
 }
 
-func readStored(dir string) (s stored, err error) {
+func readStored(files disk.FS, dir string) (s stored, err error) {
 	path := filepath.Join(dir, clusterName)
-	data, err := os.ReadFile(path)
+	data, err := disk.ReadFile(files, path)
 	if err != nil {
 		return s, fmt.Errorf("read the cluster record: %w", err)
 	}
@@ -79,11 +79,11 @@ func readStored(dir string) (s stored, err error) {
 
 // openStored reads a node's state, or makes that of a node that has never run.
 func openStored(opts Options, self ha.Member) (stored, error) {
-	s, err := readStored(opts.Dir)
+	s, err := readStored(opts.files, opts.Dir)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return s, err
 	}
-	if _, err := os.Stat(filepath.Join(opts.Dir, journalName)); err == nil {
+	if _, err := opts.files.List(filepath.Join(opts.Dir, journalName)); err == nil {
 		return s, fmt.Errorf("%s has a journal but no %s: move it away, and start this node as a new one", opts.Dir, clusterName)
 	}
 	self.ID = ha.NodeID(rand.Text())
@@ -95,10 +95,10 @@ func openStored(opts Options, self ha.Member) (stored, error) {
 	default:
 		s.Record, s.Side = ha.Found(stream.ClusterID(rand.Text()), self), sidePrimary
 	}
-	if err := os.MkdirAll(opts.Dir, 0o700); err != nil {
+	if err := opts.files.MakeDir(opts.Dir); err != nil {
 		return s, err
 	}
-	return s, s.write(opts.Dir)
+	return s, s.write(opts.files, opts.Dir)
 }
 
 // Membership is what a node's folder says about it.
@@ -114,7 +114,7 @@ type Membership struct {
 // Inspect reads a node's folder, whether or not the node runs. If it has never
 // run, the error wraps fs.ErrNotExist.
 func Inspect(dir string) (Membership, error) {
-	s, err := readStored(dir)
+	s, err := readStored(disk.System(), dir)
 	if s.Side == sideStandby {
 		return Membership{Role: ha.RoleStandby, Record: s.Record}, err
 	}

@@ -26,7 +26,7 @@ func (j *Journal) OpenBatches(after stream.Position) (*Batches, error) {
 	if err != nil {
 		return nil, err
 	}
-	sc, err := openScanner(s, after)
+	sc, err := j.openScanner(s, after)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func (r *Batches) advance() error {
 		return stream.ErrTrimmed
 	}
 	if s := j.segments[i]; s != r.scanner.segment {
-		next, err := openScanner(s, at)
+		next, err := j.openScanner(s, at)
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"sort"
 	"sync"
 
+	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/internal/wake"
 	"github.com/replagent/replagent/replication/stream"
 )
@@ -16,6 +17,8 @@ import (
 // Options configure a Journal.
 type Options struct {
 	Dir string
+	// Files is the real file system if it is nil.
+	Files disk.FS
 	// MaxSize bounds the history that nothing needs any more.
 	MaxSize int64
 	Logger  *slog.Logger
@@ -36,7 +39,7 @@ type Journal struct {
 	unchecked int64 // bytes written since free disk was last measured
 
 	syncing sync.Mutex
-	file    *os.File // the last segment; changed under both writing and syncing
+	file    disk.File // the last segment; changed under both writing and syncing
 
 	mu       sync.Mutex
 	segments []segment
@@ -118,7 +121,7 @@ func (j *Journal) locate(p stream.Position) (segment, error) {
 	}
 	// A position's hash is the last field of the batch before it. Finding it
 	// there proves both that a batch ends at the offset and what came before.
-	file, err := os.Open(s.path)
+	file, err := j.opts.Files.Open(s.path, os.O_RDONLY)
 	if err != nil {
 		return segment{}, err
 	}

@@ -181,7 +181,7 @@ func TestHistoryIsBoundedUnlessItIsPinned(t *testing.T) {
 	pin.Release()
 	grow()
 	require.ErrorIs(t, j.Contains(origin()), stream.ErrTrimmed)
-	paths, err := segmentPaths(j.opts.Dir)
+	paths, err := j.segmentPaths()
 	require.NoError(t, err)
 	var size int64
 	for _, path := range paths {

@@ -1,10 +1,12 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 
+	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/replication/stream"
 )
 
@@ -14,7 +16,8 @@ import (
 // logged and opens empty, which costs standbys a resync and skips nothing.
 // One that is unreadable or of a newer format is an error.
 func Open(opts Options) (*Journal, error) {
-	if err := os.MkdirAll(opts.Dir, 0o700); err != nil {
+	opts.Files = cmp.Or(opts.Files, disk.System())
+	if err := opts.Files.MakeDir(opts.Dir); err != nil {
 		return nil, fmt.Errorf("open the journal: %w", err)
 	}
 	j := &Journal{opts: opts, pins: map[*Pin]stream.Offset{}, unchecked: roomStep}
@@ -31,18 +34,18 @@ func Open(opts Options) (*Journal, error) {
 }
 
 func (j *Journal) recover() error {
-	paths, err := segmentPaths(j.opts.Dir)
+	paths, err := j.segmentPaths()
 	if err != nil || len(paths) == 0 {
 		return err
 	}
 	var synced stream.Offset
 	for i, path := range paths {
 		var s segment
-		s, synced, err = readSegment(path)
+		s, synced, err = j.readSegment(path)
 		if errors.Is(err, stream.ErrCorrupt) && i+1 < len(paths) {
 			j.opts.Logger.Error("discarding a damaged part of the journal", "error", err)
 			j.segments = nil
-			if err := removeAll(paths[:i+1]); err != nil {
+			if err := j.removeAll(paths[:i+1]); err != nil {
 				return err
 			}
 			continue
@@ -54,12 +57,12 @@ func (j *Journal) recover() error {
 	}
 
 	last := j.segments[len(j.segments)-1]
-	if j.head, j.tail, err = scanSegment(last, synced); err != nil {
+	if j.head, j.tail, err = j.scanSegment(last, synced); err != nil {
 		return err
 	}
 	if j.head.Mark == nil && len(j.segments) > 1 {
 		// The engine resumes from the last mark, which is in the segment before.
-		if j.head, _, err = scanSegment(j.segments[len(j.segments)-2], last.base.Offset); err != nil {
+		if j.head, _, err = j.scanSegment(j.segments[len(j.segments)-2], last.base.Offset); err != nil {
 			return err
 		}
 		if j.head.Position != last.base {
@@ -67,7 +70,7 @@ func (j *Journal) recover() error {
 		}
 	}
 
-	file, err := os.OpenFile(last.path, os.O_RDWR, 0)
+	file, err := j.opts.Files.Open(last.path, os.O_RDWR)
 	if err != nil {
 		return err
 	}
@@ -81,17 +84,17 @@ func (j *Journal) recover() error {
 
 // scanSegment returns the last commit of a segment and the end of its last
 // good batch, which must not be before the offset that was synced.
-func scanSegment(s segment, synced stream.Offset) (head stream.Commit, tail stream.Position, err error) {
-	sc, err := openScanner(s, s.base)
+func (j *Journal) scanSegment(s segment, synced stream.Offset) (head stream.Commit, tail stream.Position, err error) {
+	sc, err := j.openScanner(s, s.base)
 	if err != nil {
 		return head, tail, err
 	}
 	defer func() { err = errors.Join(err, sc.close()) }()
-	info, err := sc.file.Stat()
+	size, err := sc.file.Size()
 	if err != nil {
 		return head, tail, err
 	}
-	end := s.base.Offset + stream.Offset(info.Size()-segmentHeaderSize)
+	end := s.base.Offset + stream.Offset(size-segmentHeaderSize)
 
 	head.Position = s.base
 	for sc.at.Offset < end {
@@ -115,9 +118,9 @@ func scanSegment(s segment, synced stream.Offset) (head stream.Commit, tail stre
 }
 
 // removeAll removes files in order, so that an interruption leaves no hole.
-func removeAll(paths []string) error {
+func (j *Journal) removeAll(paths []string) error {
 	for _, path := range paths {
-		if err := os.Remove(path); err != nil && !errors.Is(err, os.ErrNotExist) {
+		if err := j.opts.Files.Remove(path); err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
 	}

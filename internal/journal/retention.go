@@ -66,10 +66,10 @@ func (j *Journal) makeRoom(n int) error {
 	if j.unchecked += int64(n); j.unchecked < roomStep {
 		return nil
 	}
-	err := disk.Room(j.opts.Dir, roomStep)
+	err := j.opts.Files.Room(j.opts.Dir, roomStep)
 	if errors.Is(err, disk.ErrFull) {
 		if err = j.trim(true); err == nil {
-			err = disk.Room(j.opts.Dir, roomStep)
+			err = j.opts.Files.Room(j.opts.Dir, roomStep)
 		}
 	}
 	if err == nil {
@@ -91,7 +91,7 @@ func (j *Journal) trim(short bool) error {
 		j.segments = j.segments[1:]
 	}
 	j.mu.Unlock()
-	return removeAll(paths)
+	return j.removeAll(paths)
 }
 
 // pinned reports whether any history before an offset is needed. The caller holds mu.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/replication/stream"
 )
 
@@ -19,14 +20,14 @@ var errBadBatch = errors.New("bad batch")
 // its own, so trimming the segment does not cut it off.
 type scanner struct {
 	segment segment
-	file    *os.File
+	file    disk.File
 	at      stream.Position
 	buf     []byte
 	unread  []byte // the part of buf that follows at
 }
 
-func openScanner(s segment, at stream.Position) (*scanner, error) {
-	file, err := os.Open(s.path)
+func (j *Journal) openScanner(s segment, at stream.Position) (*scanner, error) {
+	file, err := j.opts.Files.Open(s.path, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}

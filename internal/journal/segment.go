@@ -57,7 +57,8 @@ func syncedNote(at stream.Offset) []byte {
 
 // createSegment durably makes an empty segment, and opens it for writing. The
 // header is synced under another name, so a segment never lacks one.
-func createSegment(dir string, base stream.Position) (segment, *os.File, error) {
+func (j *Journal) createSegment(base stream.Position) (segment, disk.File, error) {
+	files, dir := j.opts.Files, j.opts.Dir
 	if len(base.Cluster) > headerHashAt-clusterAt {
 		return segment{}, nil, fmt.Errorf("cluster id %q is over %d bytes", base.Cluster, headerHashAt-clusterAt)
 	}
@@ -71,18 +72,18 @@ func createSegment(dir string, base stream.Position) (segment, *os.File, error) 
 
 	s := segment{path: filepath.Join(dir, fmt.Sprintf("%016x%s", uint64(base.Offset), segmentSuffix)), base: base}
 	draft := filepath.Join(dir, "draft")
-	file, err := os.OpenFile(draft, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := files.Open(draft, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return segment{}, nil, err
 	}
-	if _, err = file.Write(header); err == nil {
+	if _, err = file.WriteAt(header, 0); err == nil {
 		err = file.Sync()
 	}
 	if err == nil {
-		err = os.Rename(draft, s.path)
+		err = files.Rename(draft, s.path)
 	}
 	if err == nil {
-		err = disk.SyncDir(dir)
+		err = files.SyncDir(dir)
 	}
 	if err != nil {
 		return segment{}, nil, errors.Join(err, file.Close())
@@ -91,8 +92,8 @@ func createSegment(dir string, base stream.Position) (segment, *os.File, error) 
 }
 
 // readSegment reads a segment's header.
-func readSegment(path string) (s segment, synced stream.Offset, err error) {
-	file, err := os.Open(path)
+func (j *Journal) readSegment(path string) (s segment, synced stream.Offset, err error) {
+	file, err := j.opts.Files.Open(path, os.O_RDONLY)
 	if err != nil {
 		return segment{}, 0, err
 	}
@@ -121,13 +122,13 @@ func readSegment(path string) (s segment, synced stream.Offset, err error) {
 	}}, stream.Offset(binary.LittleEndian.Uint64(h[syncedAt:])), nil
 }
 
-// segmentPaths lists the segments in dir, oldest first.
-func segmentPaths(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
+// segmentPaths lists the segments, oldest first.
+func (j *Journal) segmentPaths() ([]string, error) {
+	names, err := j.opts.Files.List(j.opts.Dir)
 	var paths []string
-	for _, e := range entries {
-		if filepath.Ext(e.Name()) == segmentSuffix {
-			paths = append(paths, filepath.Join(dir, e.Name()))
+	for _, name := range names {
+		if filepath.Ext(name) == segmentSuffix {
+			paths = append(paths, filepath.Join(j.opts.Dir, name))
 		}
 	}
 	return paths, err

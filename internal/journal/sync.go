@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/replagent/replagent/internal/wake"
 	"github.com/replagent/replagent/replication/stream"
 )
@@ -30,7 +28,7 @@ func (j *Journal) syncTo(commit stream.Position) error {
 	if broken != nil || done || j.file == nil {
 		return broken
 	}
-	err := unix.Fdatasync(int(j.file.Fd()))
+	err := j.file.Sync()
 	if err == nil {
 		// The note reaches the disk some time later, so it is never ahead.
 		_, err = j.file.WriteAt(syncedNote(commit.Offset), syncedAt)

@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/replication/stream"
 )
 
@@ -143,7 +142,7 @@ func (j *Journal) rotate(head stream.Position) (segment, error) {
 	if err := j.syncTo(head); err != nil {
 		return segment{}, err
 	}
-	s, file, err := createSegment(j.opts.Dir, head)
+	s, file, err := j.createSegment(head)
 	if err != nil {
 		return segment{}, err
 	}
@@ -205,13 +204,13 @@ func (j *Journal) Reset(base stream.Position) error {
 		j.file = nil
 	}
 
-	paths, err := segmentPaths(j.opts.Dir)
+	paths, err := j.segmentPaths()
 	if err == nil {
-		err = errors.Join(removeAll(paths), disk.SyncDir(j.opts.Dir))
+		err = errors.Join(j.removeAll(paths), j.opts.Files.SyncDir(j.opts.Dir))
 	}
 	var s segment
 	if err == nil {
-		s, j.file, err = createSegment(j.opts.Dir, base)
+		s, j.file, err = j.createSegment(base)
 	}
 	if err != nil {
 		return fmt.Errorf("reset the journal: %w", err)
