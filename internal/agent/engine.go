@@ -53,7 +53,7 @@ type engineEnv struct {
 	cluster stream.ClusterID
 	logger  *slog.Logger
 	// patient is set when a node that has run before starts again. Its settings
-	// have worked, so a server that is down is worth waiting for.
+	// have worked, so a server that is down or a full disk is worth waiting for.
 	patient bool
 	// needed is set when a node starts whose vote the others may be waiting for.
 	needed bool

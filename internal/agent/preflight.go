@@ -72,7 +72,14 @@ func (s site) preflight(ctx context.Context, starting bool) []check.Finding {
 	} else {
 		findings = append(findings, s.engine.check(ctx, env, r.roleUnder(s))...)
 	}
-	return slices.Concat(findings, place, []check.Finding{s.checkToken(isNew), s.checkTLS()})
+	findings = slices.Concat(findings, place, []check.Finding{s.checkToken(isNew), s.checkTLS()})
+	// Only a running agent trims its journal, lets WAL go, and resumes once there is room.
+	for i, f := range findings {
+		if env.patient && f.Subject == check.SubjectDisk && f.Level == check.Problem {
+			findings[i].Level = check.Note
+		}
+	}
+	return findings
 }
 
 func (s site) checkLocks() []check.Finding {
@@ -98,9 +105,9 @@ func (s site) checkDataDir() []check.Finding {
 		return []check.Finding{problem(subject, fmt.Sprintf("cannot write in %s: %v", nearest, err),
 			"let the agent's user write there, or set data_dir to another place")}
 	}
-	room := ok("disk", "there is room under "+nearest)
+	room := ok(check.SubjectDisk, "there is room under "+nearest)
 	if err := disk.Room(nearest, 0); err != nil {
-		room = problem("disk", err.Error(), "")
+		room = problem(check.SubjectDisk, err.Error(), "")
 	} else if disk.Room(nearest, s.JournalMaxSize) != nil {
 		room.Level, room.Detail = check.Note, "the journal could fill "+nearest+" before it reaches journal.max_size"
 		room.Fix = "free some space, or lower journal.max_size"

@@ -13,6 +13,9 @@ const (
 	Problem Level = "problem"
 )
 
+// SubjectDisk is the subject of findings about free room.
+const SubjectDisk = "disk"
+
 // Finding is the result of one check.
 type Finding struct {
 	Level Level

@@ -75,7 +75,11 @@ func take(file *os.File, dataDir string) (current bool, err error) {
 	if err := file.Truncate(0); err != nil {
 		return false, err
 	}
-	return true, json.NewEncoder(file).Encode(HeldError{version, os.Getpid(), dataDir})
+	err = json.NewEncoder(file).Encode(HeldError{version, os.Getpid(), dataDir})
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		return true, nil // The lock holds without a name, and a full disk must not keep its agent down.
+	}
+	return true, err
 }
 
 func isCurrent(file *os.File) (bool, error) {

@@ -32,7 +32,7 @@ func Check(_ context.Context, opts Options, role ha.Role) []check.Finding {
 	}
 	findings := []check.Finding{checkStandby(opts)}
 	if err := disk.Room(filepath.Dir(opts.Path), 0); errors.Is(err, disk.ErrFull) {
-		findings = append(findings, problem(err))
+		findings = append(findings, check.Finding{Level: check.Problem, Subject: check.SubjectDisk, Detail: err.Error()})
 	}
 	return findings
 }
