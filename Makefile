@@ -1,7 +1,7 @@
 GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT ?= .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build test lint bench dist
+.PHONY: build test lint bench soak dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/replagent ./cmd/replagent
@@ -24,6 +24,12 @@ lint: $(GOLANGCI_LINT)
 
 bench:
 	$(WITH_POSTGRESQL) go run ./integration/bench
+
+# The time limit allows for a machine on which each fault takes three seconds.
+FAULTS ?= 1000
+soak:
+	$(WITH_POSTGRESQL) go test ./integration/soak -v -count 1 -parallel 2 -timeout $$((300 + 3 * $(FAULTS)))s \
+		-run 'TestSoak/$(ENGINE)' -faults $(FAULTS) $(if $(SEED),-seed $(SEED))
 
 dist:
 	deploy/dist

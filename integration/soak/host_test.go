@@ -1,0 +1,201 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/integration/harness"
+	"github.com/replagent/replagent/integration/proxy"
+	"github.com/replagent/replagent/integration/scenario"
+	"github.com/replagent/replagent/internal/admin"
+	"github.com/replagent/replagent/replication"
+)
+
+type hostID int
+
+const (
+	primary hostID = iota
+	// veteran is a standby whose agent lives through the whole run.
+	veteran
+	// regular is a standby that is replaced now and then.
+	regular
+	// newcomer is a standby that is replaced in every round.
+	newcomer
+	hostCount
+)
+
+func (id hostID) String() string { return [...]string{"primary", "veteran", "regular", "newcomer"}[id] }
+
+const (
+	diskSize       = 1 << 30
+	stallThreshold = 3 * time.Second
+	readInterval   = 100 * time.Millisecond
+)
+
+// engine is what the soak needs to know of a kind of database.
+type engine struct {
+	name     string
+	settings harness.Settings
+	mishaps  []mishap
+	// install prepares a host whose disk is at dir. Each call of create makes an empty database there.
+	install func(t harness.T, dir string) (create func(t harness.T, dir string) database)
+}
+
+// database is one database as its application and its operator see it.
+type database interface {
+	scenario.Database
+	// prepare gives the primary's database its first schema and rows.
+	prepare()
+	// churn makes random changes of rows, and migrate of the schema too.
+	churn(ctx context.Context, n int) error
+	migrate(ctx context.Context, n int) error
+	// suffer is like the strike of a kind.
+	suffer(m mishap, dice int) (mend func())
+	// revive starts a server that a full disk has brought down.
+	revive()
+	// agentEnv lists the variables that an agent needs.
+	agentEnv() []string
+}
+
+// settings are short, so that guards fire within a fault. The supervisor stays
+// out of reach, since it would hide a wedge that the other guards miss.
+func settings() harness.Settings {
+	return harness.QuickReconnect().With(harness.Settings{
+		"heartbeat.interval": "300ms", "heartbeat.timeout": "2s", "timeouts.handshake": "1s",
+		"timeouts.idle": "1500ms", "timeouts.copy_idle": stallThreshold.String(), "timeouts.supervisor": "10h",
+		"timeouts.copy_stall": stallThreshold.String(), "timeouts.stream_stall": stallThreshold.String(),
+	})
+}
+
+// host is a disk with a database and its agent.
+type host struct {
+	id hostID
+	// disk is nil if this user may not mount.
+	disk *harness.Disk
+	db   database
+	// link is a standby's way to the primary.
+	link    *proxy.Proxy
+	agent   *harness.Agent
+	killed  bool
+	copying atomic.Bool
+	// copiesJudged is how many of its agent's copies came before the last checkpoint.
+	copiesJudged int
+	// usage has what each process of its agents held at the checkpoints.
+	usage map[*harness.Process][]usage
+
+	t      harness.T
+	engine engine
+	token  string
+	dir    string
+	create func(t harness.T, dir string) database
+	tenant *tenant
+}
+
+// tenant owns a host's database and agent, which may end before the test does.
+type tenant struct {
+	harness.T
+	cleanups []func()
+}
+
+func (t *tenant) Cleanup(cleanup func()) { t.cleanups = append(t.cleanups, cleanup) }
+
+func (t *tenant) leave() {
+	cleanups := t.cleanups
+	t.cleanups = nil
+	// Deferred, so that one which fails does not keep the others from running.
+	for _, cleanup := range cleanups {
+		defer cleanup()
+	}
+}
+
+func newHost(t harness.T, e engine, id hostID, token string) *host {
+	h := &host{id: id, t: t, engine: e, token: token, tenant: &tenant{T: t}, usage: map[*harness.Process][]usage{}}
+	if h.disk = harness.NewDisk(t, diskSize); h.disk != nil {
+		h.dir = h.disk.Dir
+	} else {
+		h.dir = harness.Dir(t)
+	}
+	h.create = e.install(t, h.dir)
+	t.Cleanup(h.tenant.leave)
+	return h
+}
+
+func (h *host) startPrimary() {
+	options, dataDir := h.moveIn()
+	h.db.prepare()
+	h.start(harness.NewMember(h.tenant, h.token, options), dataDir)
+	h.agent.AwaitReady()
+}
+
+// startStandby starts an empty standby in place of any earlier one.
+func (h *host) startStandby(primary *harness.Agent) {
+	options, dataDir := h.moveIn()
+	h.link = proxy.Start(h.tenant, primary.Addr)
+	options.Via = h.link.Addr()
+	h.start(harness.NewStandby(h.tenant, primary, options), dataDir)
+	harness.Background(h.tenant, h.read)
+}
+
+// moveIn clears the host and makes an empty database on it.
+func (h *host) moveIn() (options harness.Options, dataDir string) {
+	h.tenant.leave()
+	dir := filepath.Join(h.dir, "tenant")
+	require.NoError(h.t, os.Mkdir(dir, 0o755))
+	h.tenant.Cleanup(func() { require.NoError(h.t, os.RemoveAll(dir)) })
+	h.db, dataDir = h.create(h.tenant, dir), filepath.Join(dir, "data")
+	own := harness.Settings{"data_dir": strconv.Quote(dataDir), "http": harness.ReserveAddr(h.tenant)}
+	return harness.Options{
+		Name: h.id.String(), DB: h.db.Address(), Env: h.db.agentEnv(), Plain: true,
+		Settings: settings().With(h.engine.settings).With(own),
+	}, dataDir
+}
+
+// start returns once the agent answers: a very first start may refuse what a later one waits for.
+func (h *host) start(agent *harness.Agent, dataDir string) {
+	h.agent, h.copiesJudged, agent.DataDir = agent, 0, dataDir
+	agent.Start()
+	agent.Status()
+}
+
+func (h *host) requireAlive() {
+	require.True(h.t, h.killed || h.agent.Running(), "the agent on %s has exited by itself", h.id)
+}
+
+func (h *host) status(ctx context.Context) (replication.Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	return admin.Client{Dir: h.agent.DataDir}.Status(ctx)
+}
+
+// read is a client that reads a standby whenever it is ready. Faults may make
+// its reads fail, but must never show it part of a transaction.
+func (h *host) read(ctx context.Context) error {
+	ready := func() bool {
+		status, err := h.status(ctx)
+		switch {
+		case status.State == replication.StateCopying || status.State == replication.StateFinishing:
+			h.copying.Store(true)
+		case status.Ready:
+			h.copying.Store(false)
+		}
+		return err == nil && status.Ready
+	}
+	return every(ctx, readInterval, func() error {
+		if !ready() {
+			return nil
+		}
+		reading, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		if _, err := h.db.Written(reading); errors.Is(err, scenario.ErrTorn) && ready() {
+			return err
+		}
+		return nil
+	})
+}
