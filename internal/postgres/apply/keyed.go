@@ -3,6 +3,7 @@ package apply
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/replagent/replagent/internal/postgres/change"
 	"github.com/replagent/replagent/internal/postgres/codec"
@@ -86,23 +87,34 @@ func (k *keyed) claim(row []change.Value, i int) error {
 func (k *keyed) reset() { k.entries, k.live = nil, nil }
 
 func (k *keyed) statements(t *table) []statement {
-	deletes, inserts := newRows(0, len(k.key)), newRows(len(t.Columns), 0)
-	moves, updates := newRows(len(t.Columns), len(k.key)), newRows(len(t.Columns), 0)
+	var added [][]change.Value
+	changed := k.entries[:0]
 	for _, e := range k.entries {
-		switch {
-		case e.was == "" && e.row == nil:
-		case e.was == "":
-			inserts.add(e.row, "", false)
-		case e.row == nil:
-			deletes.add(nil, e.was, false)
-		default:
-			// Whether a contended column has changed, only the server can tell.
-			if e.moved || len(t.Contended) > 0 {
-				moves.add(e.row, e.was, e.moved)
-			}
-			updates.add(e.row, "", false)
+		if e.was != "" {
+			changed = append(changed, e)
+		} else if e.row != nil {
+			added = append(added, e.row)
 		}
 	}
-	return slices.Concat(
-		t.statement(deleteByKey, deletes), t.statement(moveByKey, moves), t.statement(updateByKey, updates), t.statement(insert, inserts))
+	// Shorter text first is the order of an index on integers, and near enough to that of others.
+	slices.SortFunc(changed, func(a, b entry) int { return strings.Compare(a.was, b.was) })
+
+	deletes, updates, moves := newRows(0, len(k.key)), newRows(len(t.Columns), 0), newRows(len(t.Columns), len(k.key))
+	for _, e := range changed {
+		switch {
+		case e.row == nil:
+			deletes.add(nil, e.was, false)
+		case !e.moved:
+			updates.add(e.row, "", false)
+		}
+		if e.row != nil && (e.moved || len(t.Contended) > 0) {
+			moves.add(e.row, e.was, e.moved)
+		}
+	}
+	update, move := t.statement(updateByKey, updates), t.statement(moveByKey, moves)
+	if len(update) > 0 && len(t.Contended) > 0 {
+		// Whether a contended column has changed, only the server can tell.
+		update[0].rows, move[0].remainder = anyRows, true
+	}
+	return slices.Concat(t.statement(deleteByKey, deletes), update, move, t.inserts(added))
 }

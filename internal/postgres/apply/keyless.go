@@ -56,18 +56,14 @@ func (k *keyless) cancel(row []change.Value, a *arena) bool {
 func (k *keyless) reset() { *k = keyless{} }
 
 func (k *keyless) statements(t *table) []statement {
-	deletes, inserts := newRows(len(t.Columns), 0), newRows(len(t.Columns), 0)
+	deletes := newRows(len(t.Columns), 0)
 	for _, row := range k.deleted {
 		deletes.add(row, "", false)
 	}
-	for _, row := range k.inserted {
-		if row != nil {
-			inserts.add(row, "", false)
-		}
-	}
+	added := slices.DeleteFunc(k.inserted, func(row []change.Value) bool { return row == nil })
 	how := deleteByValue
 	if t.Probe >= 0 && !deletes.arrays[1+t.Probe].HasNull() {
 		how = deleteByProbe
 	}
-	return slices.Concat(t.statement(how, deletes), t.statement(insert, inserts))
+	return slices.Concat(t.statement(how, deletes), t.inserts(added))
 }

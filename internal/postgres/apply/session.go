@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -30,8 +31,12 @@ type statement struct {
 	// owner is the role to run it as, or 0 for the agent's own.
 	owner  uint32
 	arrays []codec.TextArray
-	// rows is how many it must touch.
-	rows int64
+	// lines are the data of a COPY, which has no arrays.
+	lines []byte
+	// rows is how many it must touch. If remainder is set, the statement before
+	// it counts towards them, and it is left out when that has touched them all.
+	rows      int64
+	remainder bool
 }
 
 // session is the applier's connection, with at most one batch of statements under way.
@@ -117,20 +122,62 @@ func (s *session) run(ctx context.Context, statements []statement) error {
 		}
 		clear(s.prepared)
 	}
+	for touched := int64(0); len(statements) > 0; {
+		first := &statements[0]
+		if first.remainder {
+			if first.rows -= touched; first.rows == 0 {
+				statements = statements[1:]
+				continue
+			}
+		}
+		together, err := 1, error(nil)
+		if first.lines != nil {
+			err = s.load(ctx, *first)
+		} else {
+			for together < len(statements) && statements[together].lines == nil && !statements[together].remainder {
+				together++
+			}
+			touched, err = s.send(ctx, statements[:together])
+		}
+		if err != nil {
+			return err
+		}
+		statements = statements[together:]
+	}
+	return nil
+}
+
+func (s *session) load(ctx context.Context, st statement) error {
+	tag, err := s.conn.PgConn().CopyFrom(ctx, bytes.NewReader(st.lines), st.sql)
+	if err == nil {
+		err = st.expect(tag.RowsAffected())
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", st.task, err)
+	}
+	s.work.Advance(1)
+	return nil
+}
+
+// send runs statements in one round trip, and returns how many rows the last one touched.
+func (s *session) send(ctx context.Context, statements []statement) (touched int64, err error) {
 	var batch pgconn.Batch
 	for _, st := range statements {
 		if err := s.queue(ctx, &batch, st); err != nil {
-			return fmt.Errorf("%s: %w", st.task, err)
+			return 0, fmt.Errorf("%s: %w", st.task, err)
 		}
 	}
 	results := s.conn.PgConn().ExecBatch(ctx, &batch)
 	for _, st := range statements {
-		if err := st.check(results); err != nil {
-			return fmt.Errorf("%s: %w", st.task, err)
+		if touched, err = st.result(results); err == nil {
+			err = st.expect(touched)
+		}
+		if err != nil {
+			return 0, fmt.Errorf("%s: %w", st.task, err)
 		}
 		s.work.Advance(1)
 	}
-	return results.Close()
+	return touched, results.Close()
 }
 
 func (s *session) queue(ctx context.Context, batch *pgconn.Batch, st statement) (err error) {
@@ -161,21 +208,24 @@ func (s *session) queue(ctx context.Context, batch *pgconn.Batch, st statement) 
 	return nil
 }
 
-// check reads the statement's result.
-func (st statement) check(results *pgconn.MultiResultReader) error {
+// result reads how many rows the statement touched.
+func (st statement) result(results *pgconn.MultiResultReader) (int64, error) {
 	if !results.NextResult() {
 		if err := results.Close(); err != nil {
-			return err
+			return 0, err
 		}
-		return fmt.Errorf("the server gave no result for %.40s", st.sql)
+		return 0, fmt.Errorf("the server gave no result for %.40s", st.sql)
 	}
 	result := results.ResultReader().Read()
-	touched, err := result.CommandTag.RowsAffected(), result.Err
-	if err == nil && st.owner != 0 {
-		touched, err = strconv.ParseInt(string(result.Rows[0][0]), 10, 64)
+	if result.Err != nil || st.owner == 0 {
+		return result.CommandTag.RowsAffected(), result.Err
 	}
-	if err == nil && st.rows != anyRows && touched != st.rows {
+	return strconv.ParseInt(string(result.Rows[0][0]), 10, 64)
+}
+
+func (st statement) expect(touched int64) error {
+	if st.rows != anyRows && touched != st.rows {
 		return fmt.Errorf("%w: found %d of the %d rows to change", ErrMismatch, touched, st.rows)
 	}
-	return err
+	return nil
 }

@@ -50,7 +50,7 @@ func (v variant) statement(t *schema.Table) statement {
 	case deleteByKey:
 		s.task, s.sql = "delete from", fmt.Sprintf("DELETE FROM ONLY %s t USING %s WHERE %s", t.SQL(), b.source(0, len(t.Key)), b.wasKey())
 	case moveByKey:
-		s.task, s.sql, s.rows = "update", b.move(), anyRows // the update that follows counts them
+		s.task, s.sql = "update", b.move()
 	case updateByKey:
 		s.task, s.sql = "update", b.update()
 	case deleteByValue, deleteByProbe:
@@ -114,6 +114,19 @@ func (b builder) insert(query string) string {
 	return "INSERT INTO " + b.Target() + " OVERRIDING SYSTEM VALUE " + query
 }
 
+// uncontended is the condition that an update leaves the contended columns as they are.
+func (b builder) uncontended() string {
+	if len(b.Contended) == 0 {
+		return "true"
+	}
+	var before, after []string
+	for _, i := range b.Contended {
+		before, after = append(before, stored(i, b.Columns[i])), append(after, b.value(i, b.Columns[i]))
+	}
+	return fmt.Sprintf("pg_catalog.record_image_eq(ROW(%s), ROW(%s))", strings.Join(before, ", "), strings.Join(after, ", "))
+}
+
+// update changes the rows that need not move.
 func (b builder) update() string {
 	var sets []string
 	for i, c := range b.Columns {
@@ -122,7 +135,7 @@ func (b builder) update() string {
 		}
 	}
 	source := b.source(len(b.Columns), 0)
-	key := b.KeyIs(func(_ int, k schema.KeyColumn) string { return fmt.Sprintf("u.c%d", k.Column) })
+	key := b.KeyIs(func(_ int, k schema.KeyColumn) string { return fmt.Sprintf("u.c%d", k.Column) }) + " AND " + b.uncontended()
 	if len(sets) == 0 {
 		return fmt.Sprintf("SELECT FROM ONLY %s t, %s WHERE %s", b.SQL(), source, key)
 	}
@@ -132,14 +145,7 @@ func (b builder) update() string {
 // move deletes the rows whose key or contended columns change, and inserts
 // their new versions. Counting them first makes every delete come before any insert.
 func (b builder) move() string {
-	moves := flagIs(0, flagMoved)
-	if len(b.Contended) > 0 {
-		var before, after []string
-		for _, i := range b.Contended {
-			before, after = append(before, stored(i, b.Columns[i])), append(after, b.value(i, b.Columns[i]))
-		}
-		moves += fmt.Sprintf(" OR NOT pg_catalog.record_image_eq(ROW(%s), ROW(%s))", strings.Join(before, ", "), strings.Join(after, ", "))
-	}
+	moves := flagIs(0, flagMoved) + " OR NOT " + b.uncontended()
 	returning := b.Each(func(i int, c schema.Column) string { return fmt.Sprintf("%s AS c%d", b.value(i, c), i) })
 	return fmt.Sprintf("WITH moved AS (DELETE FROM ONLY %s t USING %s WHERE %s AND (%s) RETURNING %s) %s",
 		b.SQL(), b.source(len(b.Columns), len(b.Key)), b.wasKey(), moves, returning,

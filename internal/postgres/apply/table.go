@@ -92,9 +92,7 @@ func (t *table) statement(how method, r *rows) []statement {
 		s = v.statement(t.Table)
 		t.known[v] = s
 	}
-	if s.arrays = r.arrays; s.rows != anyRows {
-		s.rows = int64(r.count())
-	}
+	s.arrays, s.rows = r.arrays, int64(r.count())
 	return []statement{s}
 }
 
