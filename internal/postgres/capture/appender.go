@@ -63,6 +63,7 @@ type appender struct {
 	xid       uint32
 	xids      []uint32 // of the open journal transaction
 	open      bool
+	crowded   bool // the last journal commit had more than one of the database's
 	relations map[uint32][]byte
 	described map[uint32]bool // in the open journal transaction
 	ids       []uint32
@@ -93,11 +94,7 @@ func (a *appender) run(ctx context.Context, work *watchdog.Work) error {
 		case <-a.idleDue:
 			err = a.confirmIdle()
 		case first := <-a.batches:
-			gathered := []batch{first}
-			for range len(a.batches) {
-				gathered = append(gathered, <-a.batches)
-			}
-			err = a.take(gathered, work)
+			err = a.take(a.gather(first), work)
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		}
@@ -112,6 +109,9 @@ func (a *appender) take(batches []batch, work *watchdog.Work) error {
 	var all batch
 	for _, b := range batches {
 		all.commits, all.reached, all.reply = all.commits+b.commits, max(all.reached, b.reached), all.reply || b.reply
+	}
+	if all.commits > 0 {
+		a.crowded = all.commits > 1
 	}
 	for _, b := range batches {
 		for r := codec.NewReader(b.messages); r.More(); {
@@ -159,8 +159,7 @@ func (a *appender) handle(message []byte) error {
 		r.Take(16) // the commit's place and time, which Commit repeats
 		a.xid, a.begun = uint32(r.Fixed(4)), false
 	case commitMessage:
-		r.Take(9) // flags, and where the record starts
-		return errors.Join(a.end(pglogrepl.LSN(r.Fixed(8)), r.Fixed(8)), r.Err("a commit from the slot"))
+		return errors.Join(a.end(readCommit(&r)), r.Err("a commit from the slot"))
 	case change.Describe:
 		if id := uint32(r.Fixed(4)); !bytes.Equal(a.relations[id], message) {
 			return a.describe(id, message)

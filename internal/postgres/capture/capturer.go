@@ -106,14 +106,21 @@ func (c *Capturer) Run(ctx context.Context, journal stream.Writer, started func(
 		if err := s.surveyor.start(ctx, last); err != nil {
 			return err
 		}
-		if err := sender.start(ctx, slotName(last.Origin.Database)); err != nil {
+		defer c.publishState(work, nil)
+		announce := sync.OnceFunc(func() {
+			group.Go(func() error { return s.surveyor.run(ctx) })
+			c.publishState(work, s)
+			started()
+		})
+		after, err := c.readBacklog(ctx, s.appender.batches, announce, work)
+		if err != nil {
+			return err
+		}
+		if err := sender.start(ctx, slotName(last.Origin.Database), after); err != nil {
 			return err
 		}
 		group.Go(func() error { return sender.report(ctx, s.appender) })
-		group.Go(func() error { return s.surveyor.run(ctx) })
-		c.publishState(work, s)
-		defer c.publishState(work, nil)
-		started()
+		announce()
 		return sender.receive(ctx, s.appender.batches)
 	})
 	if err = group.Wait(); errors.Is(err, errUndecodable) {

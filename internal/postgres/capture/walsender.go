@@ -3,9 +3,11 @@ package capture
 import (
 	"bufio"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"strings"
 	"time"
@@ -15,7 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"golang.org/x/sys/unix"
 
-	"github.com/replagent/replagent/internal/postgres/codec"
+	"github.com/replagent/replagent/internal/postgres/change"
 	"github.com/replagent/replagent/internal/postgres/server"
 )
 
@@ -25,31 +27,11 @@ const (
 	silenceLimit = 30 * time.Second
 	socketBuffer = 256 << 10
 
-	// The walsender writes each message by itself, and waking for each one costs
-	// both ends more than decoding it. So when busyMessages have come within
-	// busyWindow, a read that follows a short one first lets more gather.
-	busyMessages = 24
-	busyWindow   = 2 * time.Millisecond
-	shortRead    = 32 << 10
-	gatherPause  = 300 * time.Microsecond
-
 	// walDataHeader is a type byte, two LSNs and a time.
 	walDataHeader = 25
-	commitMessage = 'C'
+	// beginTimeAt is where a Begin has the time of its commit.
+	beginTimeAt = 9
 )
-
-// batch is what one read from the walsender brought.
-type batch struct {
-	// messages are pgoutput's, each after its length.
-	messages []byte
-	commits  int
-	// reached is a place in the WAL before which every commit has been sent.
-	reached pglogrepl.LSN
-	// reply is set if the server waits to hear how far we are.
-	reply bool
-	// taken, if there is one, is closed once the batch is in the journal.
-	taken chan struct{}
-}
 
 // walsender is the replication connection.
 type walsender struct {
@@ -57,16 +39,27 @@ type walsender struct {
 	socket io.Reader
 	// beforeRead is called each time all that has arrived is used up.
 	beforeRead func() error
-	lastRead   int
+	pace       pacer
+	// began is when the transaction being sent was committed, in the server's microseconds.
+	began uint64
 }
 
 func dialWalsender(ctx context.Context, db *server.DB) (*walsender, error) {
-	w := &walsender{}
+	w := &walsender{pace: pacer{gather: unixGather}}
 	config := db.ReplicationConfig(server.Settings{
 		"wal_sender_timeout": fmt.Sprint(silenceLimit.Milliseconds()),
 		// It commits nothing, but only with this does it tell at once of a commit that it skips.
 		"synchronous_commit": "on",
 	})
+	dial := config.DialFunc
+	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		// So small a window would throttle a server on another host.
+		if tcp, ok := conn.(*net.TCPConn); ok && loopback(tcp.RemoteAddr()) && tcp.SetReadBuffer(tcpWindow) == nil {
+			w.pace.gather = tcpGather
+		}
+		return conn, err
+	}
 	config.BuildFrontend = func(r io.Reader, out io.Writer) *pgproto3.Frontend {
 		w.socket = r
 		return pgproto3.NewFrontend(bufio.NewReaderSize(w, socketBuffer), out)
@@ -78,14 +71,20 @@ func dialWalsender(ctx context.Context, db *server.DB) (*walsender, error) {
 	return w, nil
 }
 
+func loopback(address net.Addr) bool {
+	tcp, ok := address.(*net.TCPAddr)
+	return ok && tcp.IP.IsLoopback()
+}
+
 func (w *walsender) Read(p []byte) (n int, err error) {
 	if w.beforeRead != nil {
 		if err := w.beforeRead(); err != nil {
 			return 0, err
 		}
 	}
-	w.lastRead, err = w.socket.Read(p)
-	return w.lastRead, err
+	n, err = w.socket.Read(p)
+	w.pace.read(n)
+	return n, err
 }
 
 // identify returns the origin but for its publication, and how far the WAL is flushed.
@@ -114,14 +113,14 @@ func (w *walsender) createSlot(ctx context.Context, name string) (pglogrepl.LSN,
 	return pglogrepl.ParseLSN(made.ConsistentPoint)
 }
 
-// start begins where the slot was last confirmed. Logical messages are not
-// asked for: any role can emit them.
-func (w *walsender) start(ctx context.Context, slot string) error {
+// start begins after a commit, or else where the slot was last confirmed. Logical
+// messages are not asked for: any role can emit them.
+func (w *walsender) start(ctx context.Context, slot string, after pglogrepl.LSN) error {
 	// This is the name that synchronous_standby_names has, if commits wait for a majority.
 	if err := w.conn.Exec(ctx, "SET application_name = "+server.Literal(slot)).Close(); err != nil {
 		return fmt.Errorf("name the walsender: %w", err)
 	}
-	err := pglogrepl.StartReplication(ctx, w.conn, slot, 0, pglogrepl.StartReplicationOptions{
+	err := pglogrepl.StartReplication(ctx, w.conn, slot, after, pglogrepl.StartReplicationOptions{
 		Mode: pglogrepl.LogicalReplication, PluginArgs: []string{"proto_version '1'", "publication_names '" + server.Name + "'"},
 	})
 	if err != nil {
@@ -133,22 +132,17 @@ func (w *walsender) start(ctx context.Context, slot string) error {
 // receive passes on what the server sends, until it fails or ctx ends.
 func (w *walsender) receive(ctx context.Context, batches chan<- batch) error {
 	defer context.AfterFunc(ctx, func() { _ = w.conn.Conn().Close() })() // only to end a read
-	var (
-		next   batch
-		count  int
-		window time.Time
-	)
+	var next batch
 	defer func() { w.beforeRead = nil }()
 	w.beforeRead = func() error {
+		next.patience = w.pace.patience()
 		if err := handOver(ctx, &next, batches); err != nil {
 			return err
 		}
 		now := time.Now()
-		if now.Sub(window) > busyWindow {
-			count, window = 0, now
-		} else if count >= busyMessages && w.lastRead < shortRead {
-			pause := unix.NsecToTimeval(gatherPause.Nanoseconds()) // the runtime's timers round up to a millisecond
-			_, _ = unix.Select(0, nil, nil, nil, &pause)           // a pause cut short does no harm
+		if pause := w.pace.pause(now); pause > 0 {
+			limit := unix.NsecToTimeval(pause.Nanoseconds()) // the runtime's timers round up to a millisecond
+			_, _ = unix.Select(0, nil, nil, nil, &limit)     // a pause cut short does no harm
 		}
 		return w.conn.Conn().SetReadDeadline(now.Add(silenceLimit))
 	}
@@ -156,7 +150,7 @@ func (w *walsender) receive(ctx context.Context, batches chan<- batch) error {
 		message, err := w.conn.Frontend().Receive()
 		switch m := message.(type) {
 		case *pgproto3.CopyData:
-			count++
+			w.observe(m.Data)
 			err = next.add(m.Data)
 		case *pgproto3.ErrorResponse:
 			err = decodingError(pgconn.ErrorResponseToPgError(m))
@@ -175,6 +169,19 @@ func (w *walsender) receive(ctx context.Context, batches chan<- batch) error {
 	}
 }
 
+// observe tells the pacer of a message.
+func (w *walsender) observe(data []byte) {
+	w.pace.messages++
+	if len(data) <= walDataHeader || data[0] != pglogrepl.XLogDataByteID {
+		return
+	}
+	if message := data[walDataHeader:]; change.Kind(message[0]) == change.Begin && len(message) >= beginTimeAt+8 {
+		w.began = binary.BigEndian.Uint64(message[beginTimeAt:])
+	}
+	sent := binary.BigEndian.Uint64(data[walDataHeader-8:])
+	w.pace.lag = time.Duration(sent-min(sent, w.began)) * time.Microsecond
+}
+
 var errUndecodable = errors.New("a row is too large for the slot, which sends at most 1 GB of text")
 
 // decodingError marks the failures that come from a row's size. The server
@@ -185,44 +192,4 @@ func decodingError(err *pgconn.PgError) error {
 		return fmt.Errorf("%w: %w", errUndecodable, err)
 	}
 	return err
-}
-
-func (b *batch) add(data []byte) error {
-	switch {
-	case len(data) > walDataHeader && data[0] == pglogrepl.XLogDataByteID:
-		b.messages = codec.AppendBytes(b.messages, data[walDataHeader:])
-		if data[walDataHeader] == commitMessage {
-			b.commits++
-		}
-	case len(data) > 0 && data[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
-		keepalive, err := pglogrepl.ParsePrimaryKeepaliveMessage(data[1:])
-		b.reached, b.reply = max(b.reached, keepalive.ServerWALEnd), b.reply || keepalive.ReplyRequested
-		return err
-	default:
-		return errors.New("the server sent a message of an unknown kind")
-	}
-	return nil
-}
-
-// handOver waits for a batch with a huge value to be taken, so that the queue never holds two.
-func handOver(ctx context.Context, next *batch, batches chan<- batch) error {
-	full := *next
-	if len(full.messages) == 0 && full.reached == 0 {
-		return nil
-	}
-	*next = batch{messages: make([]byte, 0, min(len(full.messages)*5/4, socketBuffer))}
-	if len(full.messages) > 4*socketBuffer {
-		full.taken = make(chan struct{})
-	}
-	select {
-	case batches <- full:
-	case <-ctx.Done():
-	}
-	if full.taken != nil {
-		select {
-		case <-full.taken:
-		case <-ctx.Done():
-		}
-	}
-	return context.Cause(ctx)
 }
