@@ -29,7 +29,7 @@ const (
 	cachedBytes    = 1 << 30
 	minCorrelation = 0.9
 
-	minParallel, maxParallel = 3, 8
+	minParallel, maxParallel = 4, 8
 )
 
 // Sizes come from the files, since statistics may be absent or stale.

@@ -1,10 +1,12 @@
 package server
 
 import (
+	"bufio"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"sync"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -24,6 +27,8 @@ const (
 	idleSession    = 15 * time.Second
 	connectTimeout = 10 * time.Second
 	closeTimeout   = time.Second
+	// readBuffer spares a copy most of its system calls: the driver's own holds 8 KiB.
+	readBuffer = 128 << 10
 )
 
 // Settings are run-time parameters. They are sent when a session starts, so
@@ -93,6 +98,9 @@ func Open(url string, extra Settings) (*DB, error) {
 		return err
 	}
 	config.AfterConnect = enlist
+	db.config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+		return pgproto3.NewFrontend(bufio.NewReaderSize(r, readBuffer), w)
+	}
 	if db.pool, err = pgxpool.NewWithConfig(context.Background(), config); err != nil {
 		return nil, fmt.Errorf("prepare the connections: %w", err)
 	}
