@@ -7,7 +7,7 @@
 //
 // Batches are kept in segment files. A transaction never spans two segments,
 // so discarding an open one is a truncation, and only the last segment can
-// have a torn end. Each segment notes how far it was synced: a bad batch past
+// have a torn end, or zeros that are yet to be written over. Each segment notes how far it was synced: a bad batch past
 // that point is a torn write and is dropped, and one before it is damage and
 // is never taken for the end.
 package journal

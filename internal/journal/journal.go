@@ -36,6 +36,7 @@ type Journal struct {
 	body      []byte // of the open transaction, not yet in a batch
 	scratch   []byte
 	epoch     stream.Epoch
+	padded    int64 // the last segment's size, if it has zeros past the tail
 	unchecked int64 // bytes written since free disk was last measured
 
 	syncing sync.Mutex
@@ -57,7 +58,9 @@ var _ stream.Writer = (*Journal)(nil)
 
 // Close syncs the journal and closes its file.
 func (j *Journal) Close() error {
-	err := j.Sync()
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	err := errors.Join(j.Sync(), j.cut())
 	j.syncing.Lock()
 	defer j.syncing.Unlock()
 	if j.file != nil {

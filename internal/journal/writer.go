@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/replagent/replagent/replication/stream"
@@ -124,7 +125,7 @@ func (j *Journal) store(data []byte, end stream.Position) error {
 		last, err = j.rotate(tail)
 	}
 	if err == nil {
-		_, err = j.file.WriteAt(data, last.fileOffset(tail.Offset))
+		err = j.writeAt(data, last.fileOffset(tail.Offset))
 	}
 	if err != nil {
 		return fmt.Errorf("write the journal: %w", err)
@@ -135,11 +136,38 @@ func (j *Journal) store(data []byte, end stream.Position) error {
 	return nil
 }
 
+// A small write that lengthens the file brings padding along. The syncs of those
+// that follow then have no change of size to record, which is a third of their cost.
+const smallWrite, padding = 2 << 10, 256 << 10
+
+// writeAt writes to the last segment. The caller holds writing.
+func (j *Journal) writeAt(data []byte, at int64) error {
+	if end := at + int64(len(data)); len(data) <= smallWrite && end > j.padded {
+		pad := min(padding, j.segmentSize()/8)
+		data, j.padded = slices.Concat(data, make([]byte, pad)), end+pad
+	}
+	_, err := j.file.WriteAt(data, at)
+	return err
+}
+
+// cut ends the last segment at the tail. The caller holds writing.
+func (j *Journal) cut() error {
+	j.mu.Lock()
+	if j.file == nil || len(j.segments) == 0 {
+		j.mu.Unlock()
+		return nil
+	}
+	size := j.segments[len(j.segments)-1].fileOffset(j.tail.Offset)
+	j.mu.Unlock()
+	j.padded = 0
+	return j.file.Truncate(size)
+}
+
 // rotate begins a segment at the head. The caller holds writing.
 func (j *Journal) rotate(head stream.Position) (segment, error) {
 	j.syncing.Lock()
 	defer j.syncing.Unlock()
-	if err := j.syncTo(head); err != nil {
+	if err := errors.Join(j.syncTo(head), j.cut()); err != nil {
 		return segment{}, err
 	}
 	s, file, err := j.createSegment(head)
@@ -165,9 +193,8 @@ func (j *Journal) Abort() error {
 		return nil
 	}
 	j.tail = j.head.Position
-	size := j.segments[len(j.segments)-1].fileOffset(j.tail.Offset)
 	j.mu.Unlock()
-	if err := j.file.Truncate(size); err != nil {
+	if err := j.cut(); err != nil {
 		return fmt.Errorf("discard the journal's open transaction: %w", err)
 	}
 	return nil
@@ -192,7 +219,7 @@ func (j *Journal) Reset(base stream.Position) error {
 	defer j.syncing.Unlock()
 	defer j.changed.Notify()
 
-	j.body = j.body[:0]
+	j.body, j.padded = j.body[:0], 0
 	j.keep.Release()
 	j.mu.Lock()
 	j.resets++
