@@ -42,7 +42,7 @@ func (c *Capturer) readBacklog(ctx context.Context, batches chan<- batch, readin
 	}); err != nil || !worth || c.opts.Gate.Required() {
 		return 0, err
 	}
-	conn, err := c.db.Connect(ctx, server.Settings{"work_mem": "64MB"})
+	conn, err := c.db.Connect(ctx, nil)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", task, err)
 	}

@@ -1,0 +1,34 @@
+package postgres_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/internal/postgres/apply"
+)
+
+func TestManyInsertsKeepEveryCharacter(t *testing.T) {
+	t.Parallel()
+	b := replica(t, `CREATE TABLE t (k int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, v text, b bytea, a text[], twice int GENERATED ALWAYS AS (2 * k) STORED);
+		CREATE TABLE one (v text); CREATE TABLE bare ()`)
+	b.from.Exec(t, `
+		INSERT INTO one SELECT chr(g) || 'é' || chr(g) FROM generate_series(1, 127) g;
+		INSERT INTO one VALUES (NULL), (''), ('\N'), ('\.'), (E'\n\\.\n'), (E'\r\n');
+		INSERT INTO t (v, b, a) SELECT v, convert_to(v, 'UTF8'), ARRAY[v, NULL] FROM one;
+		INSERT INTO bare SELECT FROM one`)
+	b.requireSame()
+}
+
+func TestOneUpdateMayKeepSwapAndRekeyRows(t *testing.T) {
+	t.Parallel()
+	b := replica(t, "CREATE TABLE t (k int PRIMARY KEY, u int UNIQUE, n int); INSERT INTO t SELECT g, g, 0 FROM generate_series(1, 6) g")
+	const shuffle = `UPDATE t SET n = n + 1; UPDATE t SET u = -u WHERE k < 3; UPDATE t SET u = 3 + u WHERE k < 3;
+		UPDATE t SET k = -k WHERE k IN (3, 4); UPDATE t SET k = 7 + k WHERE k < 0`
+	b.from.Exec(t, shuffle)
+	b.requireSame()
+
+	b.to.Script(t, tamper+"DELETE FROM t WHERE k = 6;")
+	b.from.Exec(t, shuffle)
+	require.ErrorIs(t, b.catchUp(), apply.ErrMismatch)
+}
