@@ -1,5 +1,7 @@
 package main
 
+import "slices"
+
 // benchCase is one question that the benchmark answers.
 type benchCase struct {
 	name  string
@@ -9,21 +11,26 @@ type benchCase struct {
 
 // cases lists every case in the order that they run.
 func cases() []benchCase {
-	return []benchCase{
-		sqliteCopyCase(),
-		sqliteLatencyCase(),
-		sqliteWriterCase(),
-		sqliteIdleCase(),
-		sqliteMemoryCase(),
-		sqliteFailoverCase(),
-		postgresCopyCase(),
-		postgresTablesCase(),
-		postgresBacklogCase(),
-		postgresLatencyCase(),
-		postgresTransactionCase(),
-		postgresVerifyCase(),
-		postgresFailoverCase(),
-		postgresSwitchoverCase(),
-		postgresMajorityCase(),
-	}
+	return slices.Concat(
+		[]benchCase{
+			sqliteCopyCase(),
+			sqliteLatencyCase(),
+			sqliteWriterCase(),
+			sqliteIdleCase(),
+			sqliteMemoryCase(),
+			sqliteFailoverCase(),
+		},
+		postgresCopyCases(),
+		postgresBacklogCases(),
+		postgresMajorityCases(),
+		[]benchCase{
+			postgresLatencyCase("postgres-latency", network{}),
+			postgresLatencyCase("postgres-latency-wan", wideArea()),
+			postgresFanoutCase(),
+			postgresTransactionCase(),
+			postgresVerifyCase(),
+			postgresRestartCase(),
+			postgresFailoverCase(),
+			postgresSwitchoverCase(),
+		})
 }

@@ -3,7 +3,7 @@
 //
 // Usage:
 //
-//	go run ./integration/bench [-cases a,b] [-rounds N] [-size 500MB] [-span 5s] [-only NAME]
+//	go run ./integration/bench [-cases a,b] [-rounds N] [-size 500MB] [-span 5s] [-only NAME] [-cache DIR] [-profile DIR]
 //
-// A case is one file that returns a benchCase, and one line in cases.go.
+// Every case is listed in cases.go.
 package main

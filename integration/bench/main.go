@@ -11,8 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/replagent/replagent/integration/harness"
 )
 
@@ -20,9 +18,11 @@ import (
 type options struct {
 	cases  []benchCase
 	rounds int
-	sizes  []int64
+	sizes  []size
 	span   time.Duration
 	only   string
+	// cache and profiles are directories.
+	cache, profiles string
 }
 
 func main() {
@@ -37,36 +37,43 @@ func main() {
 }
 
 func run(ctx context.Context, opts options) bool {
-	passed := inScope(ctx, func(s *scope) { printMachine(s) })
+	passed := inScope(ctx, func(s *scope) {
+		if opts.profiles != "" {
+			enableProfiles(s, opts.profiles)
+		}
+		printMachine(s)
+	})
 	for _, c := range opts.cases {
 		if ctx.Err() != nil {
 			return false
 		}
 		fmt.Printf("\n## %s: %s\n", c.name, c.about)
-		passed = inScope(ctx, func(s *scope) { c.run(&bench{scope: s, opts: opts}) }) && passed
+		passed = inScope(ctx, func(s *scope) { c.run(&bench{scope: s, name: c.name, opts: opts}) }) && passed
 	}
 	return passed
 }
 
 func parseFlags() options {
 	opts := options{cases: cases()}
-	flag.Func("cases", "run only the cases whose names begin with one of these comma-separated `prefixes`", func(list string) (err error) {
+	flag.Func("cases", "run only the cases of these comma-separated `names`; one that no case has is a prefix", func(list string) (err error) {
 		opts.cases, err = chooseCases(strings.Split(list, ","))
 		return err
 	})
-	flag.Func("size", "comma-separated database `sizes`, such as 500MB (default: each case's own)", func(list string) error {
+	flag.Func("size", "comma-separated database `sizes`, such as 500MB, or multiples such as 0.1x (default: each case's own)", func(list string) error {
 		for text := range strings.SplitSeq(list, ",") {
-			size, err := humanize.ParseBytes(text)
+			size, err := parseSize(text)
 			if err != nil {
 				return err
 			}
-			opts.sizes = append(opts.sizes, int64(size))
+			opts.sizes = append(opts.sizes, size)
 		}
 		return nil
 	})
 	flag.IntVar(&opts.rounds, "rounds", 0, "times to measure each figure (default: each case's own)")
 	flag.DurationVar(&opts.span, "span", 0, "length of a round in the cases that run for a time (default: each case's own)")
-	flag.StringVar(&opts.only, "only", "", "measure only the contenders whose names contain this `text`")
+	flag.StringVar(&opts.only, "only", "", "measure only the contenders whose names contain one of these comma-separated `texts`")
+	flag.StringVar(&opts.cache, "cache", "", "keep the source databases in this `directory` from run to run")
+	flag.StringVar(&opts.profiles, "profile", "", "write CPU profiles of the agents' last round to this `directory`")
 	flag.Usage = usage
 	flag.Parse()
 	if flag.NArg() > 0 || opts.rounds < 0 || opts.span < 0 {
@@ -80,6 +87,9 @@ func chooseCases(prefixes []string) ([]benchCase, error) {
 	var chosen []benchCase
 	for _, prefix := range prefixes {
 		matches := slices.DeleteFunc(cases(), func(c benchCase) bool { return !strings.HasPrefix(c.name, prefix) })
+		if i := slices.IndexFunc(matches, func(c benchCase) bool { return c.name == prefix }); i >= 0 {
+			matches = matches[i : i+1]
+		}
 		if len(matches) == 0 {
 			return nil, fmt.Errorf("no case begins with %q", prefix)
 		}
@@ -93,6 +103,6 @@ func usage() {
 	flag.PrintDefaults()
 	fmt.Fprintln(os.Stderr, "\nCases:")
 	for _, c := range cases() {
-		fmt.Fprintf(os.Stderr, "  %-18s %s\n", c.name, c.about)
+		fmt.Fprintf(os.Stderr, "  %-27s %s\n", c.name, c.about)
 	}
 }

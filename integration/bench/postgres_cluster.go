@@ -24,6 +24,8 @@ const (
 // host is a server and whatever manages its role.
 type host struct {
 	db pgtest.Database
+	// agent is nil under Patroni.
+	agent *harness.Agent
 	// freeze stops all of its processes, and promote returns once it has been handed the primary's role.
 	freeze, promote func()
 }
@@ -69,7 +71,7 @@ func durableDatabase(t harness.T, version int) pgtest.Database {
 }
 
 func replagentHost(t harness.T, agent *harness.Agent, db pgtest.Database) host {
-	return host{db: db,
+	return host{db: db, agent: agent,
 		freeze: func() {
 			agent.Signal(syscall.SIGSTOP)
 			db.Server.Freeze(t)

@@ -1,45 +1,58 @@
 package main
 
 import (
-	"fmt"
+	"os/exec"
+	"slices"
 
-	"github.com/dustin/go-humanize"
-
-	"github.com/replagent/replagent/integration/postgres"
 	"github.com/replagent/replagent/internal/pgtest"
 )
 
-func measureReady(p *postgresPair) []figure {
-	return append([]figure{{"ready after, s", p.took.Seconds()}}, p.memory()...)
+// postgresCopy is a first copy beside some peers.
+type postgresCopy struct {
+	name    string
+	shape   postgresShape
+	version int
+	network network
+	rounds  int
+	peers   []postgresReplicator
 }
 
-func postgresTitle(server *pgtest.Server, what string) string {
-	return fmt.Sprintf("PostgreSQL %d, %s", server.Programs.Version, what)
+func postgresCopyCases() (all []benchCase) {
+	// Debian's pgcopydb knows no newer server.
+	const old = pgtest.OldestVersion
+	orders, peers := ordersShape(2e6), func(peers ...postgresReplicator) []postgresReplicator { return peers }
+	copies := []postgresCopy{
+		{name: "", shape: orders, rounds: 3, peers: peers(builtIn(), builtInByHand(), barePipes())},
+		{name: "-pgcopydb", shape: orders, version: old, rounds: 3, peers: peers(pgcopydb())},
+		{name: "-wan", shape: orders, network: wideArea(), rounds: 1, peers: peers(builtIn())},
+		{name: "-wan-pgcopydb", shape: orders, version: old, network: wideArea(), rounds: 1, peers: peers(pgcopydb())},
+		{name: "-tiny", shape: ordersShape(1000), rounds: 5, peers: peers(builtIn())},
+		{name: "-large", shape: ordersShape(20e6), rounds: 1, peers: peers(builtIn())},
+	}
+	for _, shape := range postgresShapes() {
+		copies = append(copies, postgresCopy{name: "-" + shape.name, shape: shape, rounds: 3, peers: peers(builtIn())})
+	}
+	for _, c := range copies {
+		about := c.network.titled("from the first command to a ready replica: " + c.shape.title(c.shape.rows))
+		all = append(all, benchCase{name: "postgres-copy" + c.name, about: about, run: c.run})
+	}
+	return all
 }
 
-func postgresCopyCase() benchCase {
-	return benchCase{name: "postgres-copy", about: "from the first command to a ready replica of one table with 4 indexes", run: func(b *bench) {
-		server := postgresServer(b)
-		for _, size := range b.sizes(1000*postgres.BytesPerOrder, 2e6*postgres.BytesPerOrder) {
-			template := postgresTemplate(b, server, func(db pgtest.Database) { postgres.FillOrders(b, db, size) })
-			b.compare(postgresTitle(server, humanize.Comma(size/postgres.BytesPerOrder)+" rows"), 3,
-				replagentOnPostgres().contender(template, measureReady),
-				builtIn().contender(template, measureReady),
-				builtInByHand().contender(template, measureReady))
+func (c postgresCopy) run(b *bench) {
+	if _, err := exec.LookPath("pgcopydb"); err != nil && c.peers[0].name == pgcopydb().name {
+		b.Logf("skipped: pgcopydb is not on PATH")
+		return
+	}
+	measure := func(p *postgresPair) []figure {
+		return slices.Concat([]figure{{"ready after, s", p.took.Seconds()}}, p.path.traffic(), p.used)
+	}
+	for _, rows := range b.counts(c.shape.rows, c.shape.rowBytes) {
+		source := b.postgresSource(c.version, c.shape, rows)
+		contenders := []contender{replagentOnPostgres().contender(source, c.network, measure)}
+		for _, peer := range c.peers {
+			contenders = append(contenders, peer.contender(source, c.network, measure))
 		}
-	}}
-}
-
-func postgresTablesCase() benchCase {
-	return benchCase{name: "postgres-tables", about: "from the first command to a ready replica of many small tables", run: func(b *bench) {
-		server := postgresServer(b)
-		template := postgresTemplate(b, server, func(db pgtest.Database) {
-			db.Script(b, `SET synchronous_commit = off;
-				SELECT format('CREATE TABLE t%1$s(id int PRIMARY KEY, v text);
-					INSERT INTO t%1$s SELECT g, md5(g::text) FROM generate_series(1, 100) g', n) FROM generate_series(1, 1000) n \gexec`)
-		})
-		b.compare(postgresTitle(server, "1,000 tables of 100 rows"), 3,
-			replagentOnPostgres().contender(template, measureReady),
-			builtIn().contender(template, measureReady))
-	}}
+		b.compare(source.title(c.shape.title(rows)), c.rounds, contenders...)
+	}
 }

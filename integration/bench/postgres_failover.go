@@ -4,9 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -32,11 +29,11 @@ func postgresFailoverCase() benchCase {
 			require.NoError(t, all[1:].client(t).write(ctx))
 			return []figure{{"first write after, s", time.Since(began).Seconds()}}
 		}
-		contenders := []contender{{"replagent", func(t harness.T) []figure {
+		contenders := []contender{{name: "replagent", measure: func(t harness.T) []figure {
 			return measure(t, replagentHosts(t, cluster.Auto(), writesTable, version, version, version), time.Second)
 		}}}
 		if name, installed := patroniName(b); installed {
-			contenders = append(contenders, contender{name, func(t harness.T) []figure {
+			contenders = append(contenders, contender{name: name, measure: func(t harness.T) []figure {
 				return measure(t, patroniHosts(t, version, 3, writesTable), 10*time.Second)
 			}})
 		}
@@ -49,7 +46,7 @@ func postgresSwitchoverCase() benchCase {
 		const oldest, newest = pgtest.OldestVersion, pgtest.NewestVersion
 		const tables = `SELECT format('CREATE TABLE t%s(id serial PRIMARY KEY, v text)', n) FROM generate_series(1, 200) n \gexec`
 		replagent := func(name string, settings harness.Settings, schema string, versions ...int) contender {
-			return contender{"replagent, " + name, func(t harness.T) []figure {
+			return contender{name: "replagent, " + name, measure: func(t harness.T) []figure {
 				all := replagentHosts(t, settings, writesTable+schema, versions...)
 				return []figure{{"pause, ms", timePause(t, all, all[1])}, {"pause on the way back, ms", timePause(t, all, all[0])}}
 			}}
@@ -61,7 +58,7 @@ func postgresSwitchoverCase() benchCase {
 			replagent("200 tables", nil, tables, oldest, oldest),
 		}
 		if name, installed := patroniName(b); installed {
-			contenders = append(contenders, contender{name, func(t harness.T) []figure {
+			contenders = append(contenders, contender{name: name, measure: func(t harness.T) []figure {
 				all := patroniHosts(t, oldest, 2, writesTable)
 				return []figure{{"pause, ms", timePause(t, all, all[1])}}
 			}})
@@ -94,35 +91,4 @@ func timePause(t harness.T, all hosts, successor host) float64 {
 	stop()
 	require.Equal(t, "t", successor.db.Query(t, fmt.Sprint("SELECT count(*) >= ", commits.Load(), " FROM writes")))
 	return milliseconds(longest)
-}
-
-func postgresMajorityCase() benchCase {
-	return benchCase{name: "postgres-majority", about: "single-row commits that wait for another node's disk", run: func(b *bench) {
-		span, rate := b.span(5*time.Second), regexp.MustCompile(`tps = ([\d.]+)`)
-		measure := func(t harness.T, db pgtest.Database) (figures []figure) {
-			for _, clients := range []int{1, 8} {
-				cmd := db.Command(t.Context(), "pgbench", "--no-vacuum", "--file=-", fmt.Sprint("--client=", clients), fmt.Sprint("--time=", int(span.Seconds())))
-				cmd.Stdin = strings.NewReader("INSERT INTO writes DEFAULT VALUES")
-				out, err := cmd.CombinedOutput()
-				require.NoError(t, err, string(out))
-				tps, err := strconv.ParseFloat(string(rate.FindSubmatch(out)[1]), 64)
-				require.NoError(t, err)
-				figures = append(figures, figure{fmt.Sprintf("commits a second, %d at once", clients), tps})
-			}
-			return figures
-		}
-		b.compare(fmt.Sprintf("PostgreSQL %d, %s each", pgtest.Find(b, 0).Version, span), 3,
-			contender{"replagent, with a witness", func(t harness.T) []figure {
-				return measure(t, replagentHosts(t, cluster.Auto(), writesTable, 0, 0, witness)[0].db)
-			}},
-			contender{"built-in, synchronous", func(t harness.T) []figure {
-				p := &postgresPair{t: t, source: durableDatabase(t, 0), replica: durableDatabase(t, 0)}
-				p.source.Exec(t, writesTable)
-				p.subscribe(writesTable)
-				p.replica.Exec(t, "ALTER SUBSCRIPTION "+p.source.Name+" SET (synchronous_commit = local)")
-				p.source.Script(t, "ALTER SYSTEM SET synchronous_standby_names = "+p.source.Name+"; SELECT pg_reload_conf();")
-				harness.Until(t, "a synchronous standby", func() bool { return p.source.Query(t, "SELECT sync_state FROM pg_stat_replication") == "sync" })
-				return measure(t, p.source)
-			}})
-	}}
 }

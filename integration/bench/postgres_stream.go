@@ -5,73 +5,47 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-
-	"github.com/replagent/replagent/internal/pgtest"
 )
 
-func postgresBacklogCase() benchCase {
-	return benchCase{name: "postgres-backlog", about: "from resuming replication to the end of a pgbench backlog, decoding included", run: func(b *bench) {
-		const clients, transactions = 4, 100_000
-		measure := func(p *postgresPair) []figure {
-			writer, reader := p.source.Connect(p.t), p.replica.Connect(p.t)
-			p.pause()
-			writer.Run(p.t, "ALTER DATABASE "+p.source.Name+" SET synchronous_commit = off")
-			p.source.Output(p.t, "pgbench", "--no-vacuum", "--protocol=prepared", "--random-seed=1", "--jobs=2",
-				fmt.Sprint("--client=", clients), fmt.Sprint("--transactions=", transactions/clients))
-			writer.Run(p.t, "ALTER DATABASE "+p.source.Name+" RESET synchronous_commit")
-			p.setMarker(writer, 1)
-			flushWrites(p.t, p.source)
-
-			began := time.Now()
-			p.resume()
-			p.awaitMarker(reader, 1)
-			return append([]figure{{"caught up after, s", time.Since(began).Seconds()}}, p.memory()...)
-		}
-		server := postgresServer(b)
-		template := postgresTemplate(b, server, func(db pgtest.Database) { db.Output(b, "pgbench", "--initialize", "--quiet", "--scale=10") })
-		b.compare(postgresTitle(server, humanize.Comma(transactions)+" transactions at scale 10"), 3,
-			replagentOnPostgres().contender(template, measure),
-			builtIn().contender(template, measure))
-	}}
-}
-
-func postgresLatencyCase() benchCase {
-	return benchCase{name: "postgres-latency", about: "from a commit to a reader seeing it on the replica", run: func(b *bench) {
+func postgresLatencyCase(name string, over network) benchCase {
+	return benchCase{name: name, about: over.titled("from a commit to a reader seeing it on the replica"), run: func(b *bench) {
 		span := b.span(10 * time.Second)
-		measure := func(p *postgresPair) []figure {
+		measure := func(p *postgresPair) (figures []figure) {
 			writer, reader := p.source.Connect(p.t), p.replica.Connect(p.t)
-			return timeCommits(span, func(n int) { p.setMarker(writer, n) }, func(n int) { p.awaitMarker(reader, n) })
+			_, used := p.metered(func() {
+				figures = timeCommits(span, func(n int) { p.setMarker(writer, n) }, func(n int) { p.awaitMarker(reader, n) })
+			})
+			return append(figures, used...)
 		}
-		server := postgresServer(b)
-		template := postgresTemplate(b, server, func(pgtest.Database) {})
-		b.compare(postgresTitle(server, fmt.Sprintf("one commit at a time for %s", span)), 3,
-			replagentOnPostgres().contender(template, measure),
-			builtIn().contender(template, measure))
+		shape := ordersShape(1000)
+		for _, rows := range b.counts(shape.rows, shape.rowBytes) {
+			source := b.postgresSource(0, shape, rows)
+			b.compare(source.title(fmt.Sprintf("one commit at a time for %s", span)), 3,
+				replagentOnPostgres().contender(source, over, measure),
+				builtIn().contender(source, over, measure))
+		}
 	}}
 }
 
 func postgresTransactionCase() benchCase {
 	return benchCase{name: "postgres-transaction", about: "one huge transaction: the time until it is visible, and peak resident memory", run: func(b *bench) {
 		const bytesPerRow = 1000
-		server := postgresServer(b)
-		template := postgresTemplate(b, server, func(db pgtest.Database) { db.Exec(b, "CREATE TABLE t(id int PRIMARY KEY, v text)") })
+		source := b.postgresSource(0, postgresShape{fill: "CREATE TABLE t(id int PRIMARY KEY, v text)"}, 0)
 		for _, size := range b.sizes(2e9) {
 			measure := func(p *postgresPair) []figure {
 				writer, reader := p.source.Connect(p.t), p.replica.Connect(p.t)
-				began := time.Now()
-				writer.Run(p.t, fmt.Sprintf("BEGIN; INSERT INTO t SELECT g, repeat(md5(g::text), 31) FROM generate_series(1, %d) g", size/bytesPerRow))
-				p.setMarker(writer, 1)
-				writer.Run(p.t, "COMMIT")
-				committed := time.Now()
-				p.awaitMarker(reader, 1)
-				return append([]figure{
-					{"visible after its start, s", time.Since(began).Seconds()},
-					{"visible after its commit, s", time.Since(committed).Seconds()},
-				}, p.memory()...)
+				var afterCommit time.Duration
+				took, used := p.metered(func() {
+					writer.Run(p.t, fmt.Sprintf("BEGIN; INSERT INTO t SELECT g, repeat(md5(g::text), 31) FROM generate_series(1, %d) g", size/bytesPerRow))
+					p.setMarker(writer, 1)
+					writer.Run(p.t, "COMMIT")
+					afterCommit = timed(func() { p.awaitMarker(reader, 1) })
+				})
+				return append([]figure{{"visible after its start, s", took.Seconds()}, {"visible after its commit, s", afterCommit.Seconds()}}, used...)
 			}
-			b.compare(postgresTitle(server, humanize.Bytes(uint64(size))), 1,
-				replagentOnPostgres().contender(template, measure),
-				builtIn().contender(template, measure))
+			b.compare(source.title(humanize.Bytes(uint64(size))), 1,
+				replagentOnPostgres().contender(source, network{}, measure),
+				builtIn().contender(source, network{}, measure))
 		}
 	}}
 }

@@ -12,7 +12,7 @@ func sqliteCopyCase() benchCase {
 				{"processor time of both, s", (p.sender.CPUTime() + p.receiver.CPUTime()).Seconds()},
 			}
 		}
-		for _, size := range b.sizes(smallDatabase, 500e6) {
+		for _, size := range b.sizes(500e6) {
 			template := filled(b, size)
 			b.compare(humanize.Bytes(uint64(template.Size())), 3,
 				replagent().contender(template, measure),
