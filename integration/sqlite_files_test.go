@@ -20,24 +20,27 @@ func TestStandbyFollowsAPrimaryFileThatIsReplaced(t *testing.T) {
 	t.Parallel()
 	rename := func(p *filePair, other *sqlitedb.DB) { require.NoError(p.t, os.Rename(other.Path, p.source.Path)) }
 	overwrite := func(p *filePair, other *sqlitedb.DB) { copyFile(p.t, other.Path, p.source.Path) }
+	thaw := func(a *harness.Agent) { a.Thaw() }
+	restart := func(a *harness.Agent) { a.Kill(); a.Start() }
 	// The agent is frozen, so that it can't empty the WAL before the file changes.
-	underFrames := func(replace func(*filePair, *sqlitedb.DB)) func(*filePair, *sqlitedb.DB) {
+	underFrames := func(resume func(*harness.Agent), replace func(*filePair, *sqlitedb.DB)) func(*filePair, *sqlitedb.DB) {
 		return func(p *filePair, other *sqlitedb.DB) {
 			app := p.source.Open("busy_timeout(60000)")
 			mustExec(p.t, app, "INSERT INTO t (v) VALUES (randomblob(9000))")
 			p.standby.CatchUp()
-			p.primary.Signal(syscall.SIGSTOP)
+			p.primary.Freeze()
 			require.NoError(p.t, app.Close())
 			require.Positive(p.t, walSize(p.source))
 			replace(p, other)
-			p.primary.Signal(syscall.SIGCONT)
+			resume(p.primary)
 		}
 	}
 	for name, replace := range map[string]func(*filePair, *sqlitedb.DB){
-		"renamed over":                   rename,
-		"copied over":                    overwrite,
-		"renamed over frames in the WAL": underFrames(rename),
-		"copied over frames in the WAL":  underFrames(overwrite),
+		"renamed over":                     rename,
+		"copied over":                      overwrite,
+		"renamed over frames in the WAL":   underFrames(thaw, rename),
+		"copied over frames in the WAL":    underFrames(thaw, overwrite),
+		"copied over a killed agent's WAL": underFrames(restart, overwrite),
 		"deleted and put back": func(p *filePair, other *sqlitedb.DB) {
 			require.NoError(p.t, os.Remove(p.source.Path))
 			p.primary.AwaitLogged(loggedFileChanged, 1)
@@ -64,10 +67,10 @@ func TestCommitToTheNewFileSurvivesALateNoticeOfTheRename(t *testing.T) {
 	p := startFilePair(t, smallTable)
 	other := sqlitedb.New(t)
 	other.Shell("PRAGMA journal_mode=WAL;" + otherDatabase)
-	p.primary.Signal(syscall.SIGSTOP)
+	p.primary.Freeze()
 	require.NoError(t, os.Rename(other.Path, p.source.Path))
 	mustExec(t, p.source.Open("busy_timeout(60000)"), "INSERT INTO other VALUES ('kept')")
-	p.primary.Signal(syscall.SIGCONT)
+	p.primary.Thaw()
 	p.requireExact()
 	require.Equal(t, "1", p.replica.Shell("SELECT count(*) FROM other WHERE x = 'kept';"))
 }
@@ -76,11 +79,11 @@ func TestFileThatIsRenamedAwayTakesItsCommitsAlong(t *testing.T) {
 	t.Parallel()
 	p := startFilePair(t, smallTable)
 	moved := sqlitedb.New(t)
-	p.primary.Signal(syscall.SIGSTOP)
+	p.primary.Freeze()
 	app := p.source.Open("busy_timeout(60000)")
 	mustExec(t, app, "INSERT INTO t (v) VALUES ('last')")
 	require.NoError(t, app.Close())
-	p.primary.Signal(syscall.SIGCONT)
+	p.primary.Thaw()
 	p.standby.CatchUp()
 	require.NoError(t, os.Rename(p.source.Path, moved.Path))
 	p.primary.AwaitLogged(loggedFileChanged, 1)
@@ -91,10 +94,10 @@ func TestFileThatIsRenamedAwayTakesItsCommitsAlong(t *testing.T) {
 func TestTouchedFileLosesNoCommit(t *testing.T) {
 	t.Parallel()
 	p := startFilePair(t, largeTable)
-	p.primary.Signal(syscall.SIGSTOP)
+	p.primary.Freeze()
 	p.source.Shell("INSERT INTO t (v) VALUES ('only in the WAL');")
 	require.NoError(t, os.Chtimes(p.source.Path, time.Time{}, time.Now().Add(time.Hour)))
-	p.primary.Signal(syscall.SIGCONT)
+	p.primary.Thaw()
 	p.requireExact()
 	require.Equal(t, "1", p.replica.Shell("SELECT count(*) FROM t WHERE v = 'only in the WAL';"))
 }

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -38,8 +37,8 @@ func (p *filePair) verify(flags ...string) verify.Report {
 func rot(t *testing.T, agent *harness.Agent, db *sqlitedb.DB, offsets ...int64) {
 	t.Helper()
 	awaitEmptyWAL(t, db)
-	agent.Signal(syscall.SIGSTOP)
-	defer agent.Signal(syscall.SIGCONT)
+	agent.Freeze()
+	defer agent.Thaw()
 	file, err := os.OpenFile(db.Path, os.O_RDWR, 0)
 	require.NoError(t, err)
 	defer file.Close()

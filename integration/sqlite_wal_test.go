@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"syscall"
 	"testing"
 	"time"
 
@@ -51,11 +50,11 @@ func TestFrozenAgentMissesNothing(t *testing.T) {
 	for round := range 3 {
 		mustExec(t, app, "UPDATE t SET v = random()")
 		p.standby.CatchUp()
-		p.primary.Signal(syscall.SIGSTOP)
+		p.primary.Freeze()
 		for range 20 + round {
 			mustExec(t, app, "INSERT INTO t (v) VALUES (randomblob(5000))")
 		}
-		p.primary.Signal(syscall.SIGCONT)
+		p.primary.Thaw()
 		p.requireExact()
 	}
 	p.requireOnlyStreamed()

@@ -4,11 +4,9 @@ import (
 	"context"
 	"net/http"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 
 	"github.com/replagent/replagent/integration/harness"
 	"github.com/replagent/replagent/integration/proxy"
@@ -38,16 +36,13 @@ func (n *Node) Up() bool { return n.Process != nil && n.Running() }
 func (n *Node) Freeze() {
 	n.t.Helper()
 	n.frozen.Store(true)
-	n.Signal(syscall.SIGSTOP)
-	harness.Retry(n.t, n.Name+" to stop", func() error {
-		return unix.Waitid(unix.P_PID, n.PID(), new(unix.Siginfo), unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil)
-	})
+	n.Agent.Freeze()
 }
 
 // Thaw sends SIGCONT.
 func (n *Node) Thaw() {
 	n.t.Helper()
-	n.Signal(syscall.SIGCONT)
+	n.Agent.Thaw()
 	n.frozen.Store(false)
 }
 

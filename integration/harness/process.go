@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
 // Process is a child that cannot outlive the test.
@@ -97,6 +98,22 @@ func (p *Process) Running() bool {
 func (p *Process) Signal(sig syscall.Signal) {
 	p.t.Helper()
 	require.NoError(p.t, p.cmd.Process.Signal(sig))
+}
+
+// Freeze sends SIGSTOP, and returns once every thread stands still. On a loaded
+// machine some run on for a while after the signal.
+func (p *Process) Freeze() {
+	p.t.Helper()
+	p.Signal(syscall.SIGSTOP)
+	Retry(p.t, "the process to stop", func() error {
+		return unix.Waitid(unix.P_PID, p.PID(), new(unix.Siginfo), unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil)
+	})
+}
+
+// Thaw sends SIGCONT.
+func (p *Process) Thaw() {
+	p.t.Helper()
+	p.Signal(syscall.SIGCONT)
 }
 
 // Kill sends SIGKILL, unless the process has exited, and waits for its end.

@@ -3,7 +3,6 @@ package scenario
 import (
 	"fmt"
 	"strconv"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -35,7 +34,7 @@ func (e Engine) manyStandbysDoNotHoldEachOtherUp(t *testing.T) {
 	}
 	require.ElementsMatch(t, names, listed)
 
-	frozen.Standby.Signal(syscall.SIGSTOP)
+	frozen.Standby.Freeze()
 	app.Commit(50)
 	for _, p := range pairs[1:] {
 		p.Converge()
@@ -43,7 +42,7 @@ func (e Engine) manyStandbysDoNotHoldEachOtherUp(t *testing.T) {
 	primary.AwaitStandbys(standbys - 1)
 	require.Equal(t, 1, primary.Run("wait", "--standbys", strconv.Itoa(standbys), "--timeout", "1s").Code)
 
-	frozen.Standby.Signal(syscall.SIGCONT)
+	frozen.Standby.Thaw()
 	frozen.Converge()
 	frozen.requireOneCopy()
 }

@@ -255,9 +255,12 @@ func (f *follower) mark(table *page.Table, gap bool) page.Mark {
 // close gives the database back, with the hashes if the loop was told to end.
 func (f *follower) close(ctx context.Context, cause error, k *keeper) error {
 	cause = errors.Join(cause, f.db.Disturbance())
-	stale := errors.Is(cause, live.ErrOverwritten) && !errors.Is(cause, live.ErrReplaced) && f.logIsStale(context.WithoutCancel(ctx))
+	stale := f.logIsStale(context.WithoutCancel(ctx), cause)
 	err := f.gate.Release()
 	if stale {
+		if !disturbed(cause) {
+			err = errors.Join(err, fmt.Errorf("%s %w", f.db.File.Name(), live.ErrOverwritten))
+		}
 		return errors.Join(err, k.discard(func(db *live.DB) error { return db.DropLog(f.logger) }))
 	}
 	var left *handover

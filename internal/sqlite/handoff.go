@@ -60,12 +60,22 @@ func (f *follower) makeWay(ctx context.Context, index wal.Index) error {
 		if err := f.ship(); err != nil {
 			return err
 		}
-		if err := f.db.Checkpoint(); err != nil {
+		if err := f.checkpoint(ctx); err != nil {
 			return err
 		}
 		return f.park()
 	}
 	return nil
+}
+
+// checkpoint looks at the file once more first. However long ago the step
+// began, the frames must not go into another database that was copied over it,
+// and afterwards the checkpoint would be taken for the cause of that change.
+func (f *follower) checkpoint(ctx context.Context) error {
+	if _, err := f.index(ctx); err != nil {
+		return err
+	}
+	return f.db.Checkpoint()
 }
 
 // park waits a little for a running checkpoint, and trades the guard for slot 0.
@@ -139,7 +149,7 @@ func (f *follower) tidy(ctx context.Context, index wal.Index, now time.Time) err
 		return err
 	}
 	if !f.gate.Parked() {
-		if err := f.db.Checkpoint(); err != nil {
+		if err := f.checkpoint(ctx); err != nil {
 			return err
 		}
 		if _, err := f.gate.Park(f.read); err != nil || !f.gate.Parked() {

@@ -114,11 +114,15 @@ func (f *follower) undisturbed(ctx context.Context, outcome error) error {
 	return outcome
 }
 
-// logIsStale reports, after the database file was overwritten, whether the WAL
-// belongs to what was there before. A file that was merely touched still has
-// every page that the log lacks, and an application that has it open still
-// needs the log, so neither counts.
-func (f *follower) logIsStale(ctx context.Context) bool {
+// logIsStale reports, after capture has failed, whether the database file was
+// overwritten and the WAL belongs to what was there before. A file that was
+// merely touched still has every page that the log lacks, and an application
+// that has it open still needs the log, so neither counts.
+func (f *follower) logIsStale(ctx context.Context, cause error) bool {
+	overwritten := errors.Is(cause, live.ErrOverwritten)
+	if errors.Is(cause, live.ErrReplaced) || !overwritten && !errors.Is(cause, page.ErrNotDatabase) {
+		return false
+	}
 	index, err := wal.ReadIndex(f.db.SHM)
 	if err != nil || index.Frame == 0 || !f.log.Holds(index.Head) {
 		return false
@@ -126,11 +130,11 @@ func (f *follower) logIsStale(ctx context.Context) bool {
 	if alone, _ := f.db.Alone(); !alone {
 		return false
 	}
-	if f.db.Rewritten() {
+	if overwritten && f.db.Rewritten() || f.db.LogIsForLongerFile(index.Head, f.work) {
 		return true
 	}
 	// Only hashes that have every commit of earlier logs can judge the file.
-	if !f.unbroken || f.ship() != nil {
+	if !overwritten || !f.unbroken || f.ship() != nil {
 		return false
 	}
 	image, err := f.db.Image(index.Head, f.work)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -86,6 +87,8 @@ func (s *Source) Close() error { return nil }
 
 // Capture implements replication.Source.
 func (s *Source) Capture(ctx context.Context, journal stream.Writer, started func(), work *watchdog.Work) error {
+	// The file may change before capture has started, as well as after.
+	started = sync.OnceFunc(started)
 	for overwritten := false; ; {
 		if err := s.awaitStill(ctx, overwritten, work); err != nil {
 			return err
@@ -96,7 +99,6 @@ func (s *Source) Capture(ctx context.Context, journal stream.Writer, started fun
 			return err
 		}
 		s.opts.Logger.Warn("the database file changed: following it as it is now", "cause", err)
-		started = func() {}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/replagent/replagent/internal/sqlite/page"
 	"github.com/replagent/replagent/internal/sqlite/sys"
 	"github.com/replagent/replagent/internal/sqlite/wal"
+	"github.com/replagent/replagent/watchdog"
 )
 
 // What can happen to a database behind SQLite's back.
@@ -28,6 +29,11 @@ type observation struct {
 	header [page.HeaderSize]byte
 }
 
+// showsFileOf compares headers too, since a file's time may move only every few milliseconds.
+func (o observation) showsFileOf(other observation) bool {
+	return o.info.Size() == other.info.Size() && o.info.ModTime().Equal(other.info.ModTime()) && o.header == other.header
+}
+
 // Check looks for changes that went around SQLite. If it finds none, all that
 // index shows was written for the file that is open. The caller reads index
 // just before, and checks at least once for each time that the log starts again.
@@ -42,7 +48,8 @@ func (db *DB) Check(index wal.Index) error {
 	if _, err := sameFile(db.SHM.Name(), db.shmInfo); err != nil {
 		return err
 	}
-	if before := db.last.info; before != nil && (info.Size() != before.Size() || !info.ModTime().Equal(before.ModTime())) {
+	now := observation{index: index, info: info, header: db.fileHeader()}
+	if db.last.info != nil && !now.showsFileOf(db.last) {
 		// A checkpoint announces itself before it writes, so only an index
 		// read after the stat can rule one out.
 		after, err := wal.ReadIndex(db.SHM)
@@ -53,13 +60,33 @@ func (db *DB) Check(index wal.Index) error {
 			return fmt.Errorf("%s %w", db.path, ErrOverwritten)
 		}
 	}
-	db.last = observation{index: index, info: info, header: db.fileHeader()}
+	db.last = now
 	return nil
 }
 
 // Rewritten reports, after [ErrOverwritten], whether the file's own header has
 // changed, which shows that it was not merely touched.
 func (db *DB) Rewritten() bool { return db.last.info != nil && db.fileHeader() != db.last.header }
+
+// LogIsForLongerFile reports whether the file is a whole database on its own,
+// while the log at head counts on pages that neither of them has. No crash
+// leaves that, so it shows a copy over the file even if nobody saw it happen.
+func (db *DB) LogIsForLongerFile(head wal.Head, work *watchdog.Work) bool {
+	facts, err := db.Inspect()
+	if err != nil || facts.Info.Size() != facts.Header.Size.Bytes(facts.Header.Pages) {
+		return false
+	}
+	image, err := db.RawImage(head, head.Pages, work)
+	if err != nil {
+		return false
+	}
+	for n := db.Size.Count(facts.Info.Size()) + 1; n <= image.Pages; n++ {
+		if image.Frames.Get(n) == 0 && n != db.Size.LockPage() {
+			return true
+		}
+	}
+	return false
+}
 
 // fileHeader returns the start of the file itself, and zeros for what can't be read.
 func (db *DB) fileHeader() (header [page.HeaderSize]byte) {
