@@ -29,11 +29,6 @@ type observation struct {
 	header [page.HeaderSize]byte
 }
 
-// showsFileOf compares headers too, since a file's time may move only every few milliseconds.
-func (o observation) showsFileOf(other observation) bool {
-	return o.info.Size() == other.info.Size() && o.info.ModTime().Equal(other.info.ModTime()) && o.header == other.header
-}
-
 // Check looks for changes that went around SQLite. If it finds none, all that
 // index shows was written for the file that is open. The caller reads index
 // just before, and checks at least once for each time that the log starts again.
@@ -48,8 +43,7 @@ func (db *DB) Check(index wal.Index) error {
 	if _, err := sameFile(db.SHM.Name(), db.shmInfo); err != nil {
 		return err
 	}
-	now := observation{index: index, info: info, header: db.fileHeader()}
-	if db.last.info != nil && !now.showsFileOf(db.last) {
+	if before := db.last.info; before != nil && (info.Size() != before.Size() || !info.ModTime().Equal(before.ModTime())) {
 		// A checkpoint announces itself before it writes, so only an index
 		// read after the stat can rule one out.
 		after, err := wal.ReadIndex(db.SHM)
@@ -60,7 +54,7 @@ func (db *DB) Check(index wal.Index) error {
 			return fmt.Errorf("%s %w", db.path, ErrOverwritten)
 		}
 	}
-	db.last = now
+	db.last = observation{index: index, info: info, header: db.fileHeader()}
 	return nil
 }
 
