@@ -69,10 +69,8 @@ func (p *primary) setFence(ctx context.Context, fenced bool) (err error) {
 	p.noteRole(func() {})
 	switch end := p.cluster.look().leaseEnd; {
 	case p.switcher == nil:
-	case fenced:
-		err = p.switcher.Fence(ctx, &p.switching)
-	case end.IsZero():
-		err = p.switcher.Unfence(ctx)
+	case fenced || end.IsZero():
+		err = p.moveFence(ctx, fenced)
 	default:
 		// The fence must be free to go back up when the lease ends.
 		leased, cancel := context.WithDeadline(ctx, end)

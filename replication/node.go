@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/internal/disk"
@@ -112,23 +111,4 @@ func (n *Node) Run(ctx context.Context) error {
 func (n *Node) Retune(t Tuning) {
 	n.tuned.Store(&t)
 	n.retuned.Notify()
-}
-
-// persist repeats a step of a change of role until it works or ctx ends. It
-// gives each failure to report, and nil at the end.
-func (n *Node) persist(ctx context.Context, what string, report func(error), step func() error) error {
-	for attempts := (retry{}); ; {
-		err := step()
-		if ctx.Err() != nil || errors.Is(err, ErrFatal) {
-			return cmp.Or(context.Cause(ctx), err)
-		}
-		if report(err); err == nil {
-			return nil
-		}
-		delay := min(attempts.next(n.tuning(), false), max(n.tuning().Heartbeat.Timeout, time.Second))
-		n.log.Error("a step failed", "step", what, "error", err, "retry_in", delay)
-		if err := wake.After(ctx, delay); err != nil {
-			return err
-		}
-	}
 }

@@ -123,7 +123,7 @@ func (p *primary) operate(ctx context.Context, record ha.Record, patient bool) e
 		return err
 	}
 	if p.journal.Head().Position.Cluster != record.Cluster {
-		if err := p.beginJournal(record); err != nil {
+		if err := p.persist(ctx, "begin the journal", failed, func() error { return p.beginJournal(record) }); err != nil {
 			return err
 		}
 	}

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/replagent/replagent/ha"
-	"github.com/replagent/replagent/watchdog"
 )
 
 var errRoleChanged = errors.New("this node's role has changed")
@@ -63,40 +61,9 @@ func (n *Node) follow(ctx context.Context, patient bool) error {
 		if err != nil || n.switcher == nil {
 			return err
 		}
-		return n.persist(ctx, "fence", func(error) {}, func() error { return n.switcher.Fence(ctx, &n.switching) })
+		return n.persist(ctx, "fence", func(error) {}, func() error { return n.moveFence(ctx, true) })
 	})
 	return crew.wait()
-}
-
-// guarded returns a change of role that is ended if it stands still. It then
-// counts as failed, so a primary that cannot get going resigns.
-func (n *Node) guarded(ctx context.Context, step func(context.Context) error) func() error {
-	var firings watchdog.Escalation[side]
-	threshold := func() time.Duration { return firings.Scale(n.tuning().engineStall(), n.cluster.look().side) }
-	observe := func() (steps [3]uint64, busy bool) {
-		steps[0], steps[1], busy = n.switching.Count(), uint64(n.journal.Tail().Offset), n.switching.WaitingOn() == ""
-		if _, _, s := n.roles(); s != nil {
-			steps[2], _ = s.replica.activity()
-			busy = busy && s.replica.work.WaitingOn() == ""
-		}
-		return steps, busy
-	}
-	return func() error {
-		crew := newCrew(ctx)
-		crew.run(func(ctx context.Context) error {
-			err := watchdog.Supervise(ctx, watchdog.ErrEngineStalled, threshold, observe)
-			if err != nil {
-				firings.Fired(n.cluster.look().side)
-			}
-			return err
-		})
-		err := step(crew.ctx)
-		crew.end(err)
-		if cause := crew.wait(); err != nil {
-			return cause
-		}
-		return nil
-	}
 }
 
 // fatalError is an error that counts as ErrFatal without saying so.

@@ -80,6 +80,10 @@ func readStored(files disk.FS, dir string) (s stored, err error) {
 // openStored reads a node's state, or makes that of a node that has never run.
 func openStored(opts Options, self ha.Member) (stored, error) {
 	s, err := readStored(opts.files, opts.Dir)
+	if err == nil {
+		// The last run may have ended between replacing the file and syncing its name.
+		return s, opts.files.SyncDir(opts.Dir)
+	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		return s, err
 	}

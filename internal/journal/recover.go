@@ -74,8 +74,8 @@ func (j *Journal) recover() error {
 	if err != nil {
 		return err
 	}
-	// What a killed process wrote may be in the page cache alone.
-	if err := errors.Join(file.Truncate(last.fileOffset(j.tail.Offset)), file.Sync()); err != nil {
+	// What a killed process wrote may be in the page cache alone, and so may the name.
+	if err := errors.Join(file.Truncate(last.fileOffset(j.tail.Offset)), file.Sync(), j.opts.Files.SyncDir(j.opts.Dir)); err != nil {
 		return errors.Join(err, file.Close())
 	}
 	j.file, j.durable = file, j.head.Position

@@ -30,8 +30,9 @@ func (j *Journal) syncTo(commit stream.Position) error {
 	}
 	err := j.file.Sync()
 	if err == nil {
-		// The note reaches the disk some time later, so it is never ahead.
-		_, err = j.file.WriteAt(syncedNote(commit.Offset), syncedAt)
+		// The note reaches the disk some time later, so it is never ahead. One
+		// that a full disk refuses is merely further behind.
+		_, _ = j.file.WriteAt(syncedNote(commit.Offset), syncedAt)
 	}
 	defer j.changed.Notify()
 	j.mu.Lock()
