@@ -33,13 +33,18 @@ type rig struct {
 
 type counts = map[replication.Cause]int
 
-func simulate(t *testing.T, test func(t *testing.T, r *rig)) {
+// bubble is synctest.Test for code that compresses.
+func bubble(t *testing.T, test func(t *testing.T)) {
 	t.Helper()
 	// The coders are shared, so their channels must be made outside any bubble.
 	packed := compress.Pack(nil, make([]byte, 1000))
 	require.NoError(t, compress.Unpack(make([]byte, 1000), packed))
+	synctest.Test(t, test)
+}
 
-	synctest.Test(t, func(t *testing.T) {
+func simulate(t *testing.T, test func(t *testing.T, r *rig)) {
+	t.Helper()
+	bubble(t, func(t *testing.T) {
 		t.Helper()
 		r := &rig{t: t, source: enginetest.NewMemory(), target: enginetest.NewMemory(), random: rand.NewChaCha8([32]byte{})}
 		r.Pair = enginetest.NewPair(t, r.source, r.target)

@@ -29,8 +29,10 @@ func (l *listener) Accept() (net.Conn, error) {
 func (l *listener) Close() error   { l.once.Do(func() { close(l.closed) }); return nil }
 func (l *listener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
 
-type conn struct {
+// Conn is one end of a connection of a Network.
+type Conn struct {
 	in, out *pipe
+	peer    *Conn
 	network *Network
 	// served is set on the listener's end.
 	served   bool
@@ -38,9 +40,9 @@ type conn struct {
 	lost     bool // guarded by network.mu
 }
 
-func (c *conn) Read(p []byte) (int, error) { return c.in.read(p) }
+func (c *Conn) Read(p []byte) (int, error) { return c.in.read(p) }
 
-func (c *conn) Write(p []byte) (int, error) {
+func (c *Conn) Write(p []byte) (int, error) {
 	size := 0
 	if c.served {
 		size = len(p)
@@ -51,22 +53,48 @@ func (c *conn) Write(p []byte) (int, error) {
 	return c.out.write(p)
 }
 
-func (c *conn) Close() error {
-	c.in.close(true)
+// Close ends this end. The other learns of it unless the way there is lost.
+func (c *Conn) Close() error {
+	c.in.change(func() { c.in.readEnded = true })
+	c.out.change(func() { c.out.writeEnded = true })
 	if c.network.pass(c, 0) {
+		c.in.close(true)
 		c.out.close(false)
 	}
 	return nil
 }
 
-func (c *conn) LocalAddr() net.Addr              { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
-func (c *conn) RemoteAddr() net.Addr             { return c.LocalAddr() }
-func (c *conn) SetDeadline(t time.Time) error    { return c.SetReadDeadline(t) }
-func (c *conn) SetWriteDeadline(time.Time) error { return nil }
+// Peer returns the other end.
+func (c *Conn) Peer() *Conn { return c.peer }
+
+// Lose makes all that this end sends from now on vanish, its close included.
+func (c *Conn) Lose() {
+	c.network.mu.Lock()
+	defer c.network.mu.Unlock()
+	c.lost = true
+}
+
+// Cut breaks the connection at both ends, and loses what it holds.
+func (c *Conn) Cut() {
+	c.in.close(true)
+	c.out.close(true)
+}
+
+// LocalAddr implements net.Conn.
+func (c *Conn) LocalAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
+
+// RemoteAddr implements net.Conn.
+func (c *Conn) RemoteAddr() net.Addr { return c.LocalAddr() }
+
+// SetDeadline is SetReadDeadline.
+func (c *Conn) SetDeadline(t time.Time) error { return c.SetReadDeadline(t) }
+
+// SetWriteDeadline does nothing.
+func (c *Conn) SetWriteDeadline(time.Time) error { return nil }
 
 // SetReadDeadline knows only a deadline in the past, with which net/http
 // interrupts a read before it hands a connection over.
-func (c *conn) SetReadDeadline(t time.Time) error {
+func (c *Conn) SetReadDeadline(t time.Time) error {
 	c.in.change(func() { c.in.expired = !t.IsZero() && t.Before(time.Now()) })
 	return nil
 }
@@ -76,6 +104,8 @@ type pipe struct {
 	cond            *sync.Cond
 	data            []byte
 	closed, expired bool
+	// These are known to one end alone.
+	readEnded, writeEnded bool
 }
 
 func newPipe() *pipe { return &pipe{cond: sync.NewCond(new(sync.Mutex))} }
@@ -97,13 +127,13 @@ func (p *pipe) close(discard bool) {
 
 func (p *pipe) read(b []byte) (n int, err error) {
 	p.change(func() {
-		for len(p.data) == 0 && !p.closed && !p.expired {
+		for len(p.data) == 0 && !p.closed && !p.expired && !p.readEnded {
 			p.cond.Wait()
 		}
 		switch {
 		case p.expired:
 			err = os.ErrDeadlineExceeded
-		case len(p.data) == 0:
+		case len(p.data) == 0 || p.readEnded:
 			err = io.EOF
 		default:
 			n = copy(b, p.data)
@@ -115,10 +145,10 @@ func (p *pipe) read(b []byte) (n int, err error) {
 
 func (p *pipe) write(b []byte) (n int, err error) {
 	p.change(func() {
-		for len(p.data) >= pipeBuffer && !p.closed {
+		for len(p.data) >= pipeBuffer && !p.closed && !p.writeEnded {
 			p.cond.Wait()
 		}
-		if p.closed {
+		if p.closed || p.writeEnded {
 			err = io.ErrClosedPipe
 			return
 		}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"sync"
 
+	"github.com/replagent/replagent/copy"
 	"github.com/replagent/replagent/internal/wake"
 	"github.com/replagent/replagent/replication"
 	"github.com/replagent/replagent/replication/stream"
@@ -23,6 +24,8 @@ const (
 	StepPlan    Step = "plan"
 	StepRead    Step = "read"
 	StepEnd     Step = "end"
+	StepRecover Step = "recover"
+	StepBegin   Step = "begin"
 	StepWrite   Step = "write"
 	StepCommit  Step = "commit"
 	StepFinish  Step = "finish"
@@ -31,7 +34,17 @@ const (
 	StepFence   Step = "fence"
 	StepPromote Step = "promote"
 	StepFreeze  Step = "freeze"
+	// StepStored follows each change to a standby, so its failure leaves the change in doubt.
+	StepStored Step = "stored"
 )
+
+// Steps lists every Step.
+func Steps() []Step {
+	return []Step{
+		StepCapture, StepPlan, StepRead, StepEnd, StepRecover, StepBegin, StepWrite, StepCommit, StepFinish, StepApply,
+		StepPing, StepFence, StepPromote, StepFreeze, StepStored,
+	}
+}
 
 // Hook runs before a step, and can slow it, hang it or fail it.
 type Hook func(ctx context.Context, work *watchdog.Work) error
@@ -39,6 +52,17 @@ type Hook func(ctx context.Context, work *watchdog.Work) error
 // Memory is a database in memory and its engine. All of it survives a restart
 // of its node.
 type Memory struct {
+	// These are set before it is used.
+
+	// ChunkSize is what a chunk of a copy holds, or one row if that is more.
+	ChunkSize int
+	// Lazy makes it like SQLite and unlike PostgreSQL: a commit is offered to
+	// standbys before the journal is synced, and never waits for a majority.
+	Lazy bool
+	// Shown is given each state that readers can see, and whether a Commit made it.
+	// It must neither keep the rows nor call the database.
+	Shown func(rows Rows, committed bool)
+
 	changed wake.Signal
 
 	mu    sync.Mutex
@@ -47,10 +71,12 @@ type Memory struct {
 	// On a primary: the transactions committed, and how many are in the journal.
 	log      []Rows
 	captured int
-	journal  stream.History
-	quorum   replication.Quorum
-	fenced   bool
-	fences   int
+	// reached has that count for each position, and is nil before the first capture.
+	reached map[stream.Position]int
+	journal stream.History
+	quorum  replication.Quorum
+	fenced  bool
+	fences  int
 	// On a standby.
 	holding replication.Holding
 	staged  Rows
@@ -63,7 +89,9 @@ var (
 )
 
 // NewMemory returns an empty database.
-func NewMemory() *Memory { return &Memory{rows: Rows{}, hooks: map[Step]Hook{}} }
+func NewMemory() *Memory {
+	return &Memory{ChunkSize: copy.ChunkSize, Shown: func(Rows, bool) {}, rows: Rows{}, hooks: map[Step]Hook{}}
+}
 
 // On sets the hook of a step, or with nil removes it.
 func (m *Memory) On(step Step, hook Hook) { m.change(func() { m.hooks[step] = hook }) }
@@ -118,6 +146,7 @@ func (m *Memory) Commit(ctx context.Context, rows Rows) (err error) {
 			return
 		}
 		m.rows.merge(rows)
+		m.Shown(m.rows, true)
 		m.log = append(m.log, rows)
 		count = len(m.log)
 		if m.holding.Contents == replication.Replica {

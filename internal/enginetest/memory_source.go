@@ -17,11 +17,18 @@ import (
 // log, and so has no need of marks.
 func (m *Memory) Capture(ctx context.Context, journal stream.Writer, started func(), work *watchdog.Work) error {
 	m.change(func() {
-		if m.captured == 0 && journal.Head().Mark == nil {
-			m.captured = len(m.log)
+		head := journal.Head().Position
+		if m.reached == nil {
+			m.reached, m.captured = map[stream.Position]int{}, len(m.log)
+		} else if count, ok := m.reached[head]; ok {
+			m.captured = count // a power loss may have taken the journal's end
 		}
-		m.journal = journal
+		m.journal, m.reached[head] = journal, m.captured
 	})
+	commit := journal.CommitDurably
+	if m.Lazy {
+		commit = journal.Commit
+	}
 	started()
 	for {
 		var pending []Rows
@@ -40,13 +47,14 @@ func (m *Memory) Capture(ctx context.Context, journal stream.Writer, started fun
 				}
 			}
 		}
+		var at stream.Position
 		if err == nil {
-			_, err = journal.CommitDurably([]byte{1})
+			at, err = commit([]byte{1})
 		}
 		if err != nil {
 			return err
 		}
-		m.change(func() { m.captured = upTo })
+		m.change(func() { m.captured, m.reached[at] = upTo, upTo })
 	}
 }
 
@@ -101,7 +109,7 @@ func (m *Memory) Read(ctx context.Context, req copy.Request, send func([]byte, c
 			return err
 		}
 		var data []byte
-		for ; len(keys) > 0 && len(data) < copy.ChunkSize; keys = keys[1:] {
+		for ; len(keys) > 0 && len(data) < m.ChunkSize; keys = keys[1:] {
 			data = appendRow(data, keys[0], rows[keys[0]])
 			reached.Mark, reached.Bytes = binary.AppendVarint(nil, keys[0]+1), reached.Bytes+int64(len(rows[keys[0]]))
 		}

@@ -28,6 +28,9 @@ func (m *Memory) Unfence(context.Context) error {
 
 // RequireMajority implements replication.Switcher.
 func (m *Memory) RequireMajority(_ context.Context, quorum replication.Quorum) (bool, error) {
+	if m.Lazy {
+		return false, nil
+	}
 	m.change(func() { m.quorum = quorum })
 	return quorum != nil, nil
 }
@@ -74,19 +77,25 @@ func (m *Memory) awaitMajority(ctx context.Context, count int) error {
 func (m *Memory) Ping(ctx context.Context) error { return m.before(ctx, StepPing, nil) }
 
 // Promote implements replication.Switcher.
-func (m *Memory) Promote(ctx context.Context, _ stream.ClusterID, _ stream.History, work *watchdog.Work) error {
+func (m *Memory) Promote(ctx context.Context, _ stream.ClusterID, history stream.History, work *watchdog.Work) error {
 	if err := m.before(ctx, StepPromote, work); err != nil {
 		return err
 	}
-	m.change(func() { m.holding, m.log, m.captured = replication.Holding{}, nil, 0 })
+	m.change(func() {
+		m.holding, m.log, m.captured = replication.Holding{}, nil, 0
+		m.reached = map[stream.Position]int{history.Head().Position: 0}
+	})
 	return nil
 }
 
 // Demote implements replication.Switcher.
 func (m *Memory) Demote(_ context.Context, history stream.History, _ *watchdog.Work) error {
+	if err := history.Sync(); err != nil {
+		return err
+	}
 	m.change(func() {
 		m.quorum, m.holding = nil, replication.Holding{Contents: replication.Replica, Position: history.Head().Position}
-		if m.captured < len(m.log) {
+		if count, ok := m.reached[m.holding.Position]; !ok || count < len(m.log) {
 			m.holding.Contents = replication.Diverged
 		}
 	})

@@ -15,7 +15,13 @@ import (
 )
 
 // Recover implements replication.Target.
-func (m *Memory) Recover(context.Context, stream.History, *watchdog.Work) (holding replication.Holding, _ error) {
+func (m *Memory) Recover(ctx context.Context, _ stream.History, work *watchdog.Work) (replication.Holding, error) {
+	err := m.before(ctx, StepRecover, work)
+	return m.Holding(), err
+}
+
+// Holding returns what the database holds as a standby.
+func (m *Memory) Holding() (holding replication.Holding) {
 	m.locked(func() {
 		holding = m.holding
 		holding.Cursor = holding.Cursor.Clone()
@@ -25,18 +31,21 @@ func (m *Memory) Recover(context.Context, stream.History, *watchdog.Work) (holdi
 			}
 		}
 	})
-	return holding, nil
+	return holding
 }
 
 // Begin implements copy.Target.
-func (m *Memory) Begin(_ context.Context, plan copy.Plan, why copy.Reason, _ *watchdog.Work) error {
+func (m *Memory) Begin(ctx context.Context, plan copy.Plan, why copy.Reason, work *watchdog.Work) error {
+	if err := m.before(ctx, StepBegin, work); err != nil {
+		return err
+	}
 	m.locked(func() {
 		if why != copy.ReasonEmpty && why != copy.ReasonBehind {
 			m.aside = append(m.aside, replication.SetAside{Reason: string(why), Time: time.Now()})
 		}
 		m.holding, m.staged = replication.Holding{Contents: replication.Partial, Cursor: copy.NewCursor(plan)}, Rows{}
 	})
-	return nil
+	return m.before(ctx, StepStored, work)
 }
 
 // SetAside implements replication.Target. It only notes that there was cause.
@@ -76,7 +85,7 @@ func (p *memoryPart) Commit(reached copy.Progress) error {
 		p.memory.holding.Cursor.Parts[p.part] = reached
 	})
 	clear(p.written)
-	return nil
+	return p.before(StepStored)
 }
 
 func (p *memoryPart) Close() error { return nil }
@@ -99,7 +108,11 @@ func (m *Memory) Finish(ctx context.Context, history stream.History, end stream.
 		rows.merge(changes)
 	}
 	if err == nil {
-		m.locked(func() { m.rows, m.holding = rows, replication.Holding{Contents: replication.Replica, Position: end} })
+		m.locked(func() {
+			m.rows, m.holding = rows, replication.Holding{Contents: replication.Replica, Position: end}
+			m.Shown(m.rows, false)
+		})
+		err = m.before(ctx, StepStored, work)
 	}
 	return end, errors.Join(err, transactions.Close())
 }
@@ -124,7 +137,11 @@ func (m *Memory) Apply(ctx context.Context, transactions stream.Reader, applied 
 		m.locked(func() {
 			m.rows.merge(changes)
 			m.holding.Position = at
+			m.Shown(m.rows, false)
 		})
+		if err := m.before(ctx, StepStored, work); err != nil {
+			return err
+		}
 		applied(at)
 	}
 }

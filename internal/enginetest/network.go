@@ -14,7 +14,7 @@ type Network struct {
 	mu        sync.Mutex
 	listeners map[string]*listener
 	blocked   map[[2]string]bool
-	conns     []*conn
+	conns     []*Conn
 	sent      int64
 	cutAt     int64
 	cutEvery  int64
@@ -44,7 +44,8 @@ func (n *Network) Dialer(from string) func(ctx context.Context, network, address
 			return nil, err
 		}
 		to, up, down := string(rune(port)), newPipe(), newPipe()
-		client := &conn{in: down, out: up, network: n, from: from, to: to}
+		client := &Conn{in: down, out: up, network: n, from: from, to: to}
+		client.peer = &Conn{in: up, out: down, peer: client, network: n, served: true, from: to, to: from}
 		n.mu.Lock()
 		l := n.listeners[to]
 		n.conns = append(n.conns, client)
@@ -54,7 +55,7 @@ func (n *Network) Dialer(from string) func(ctx context.Context, network, address
 			return nil, errRefused
 		}
 		select {
-		case l.accepted <- &conn{in: up, out: down, network: n, served: true, from: to, to: from}:
+		case l.accepted <- client.peer:
 			return client, nil
 		case <-l.closed:
 			return nil, errRefused
@@ -90,8 +91,7 @@ func (n *Network) Cut() {
 	n.conns = nil
 	n.mu.Unlock()
 	for _, c := range conns {
-		c.in.close(true)
-		c.out.close(true)
+		c.Cut()
 	}
 }
 
@@ -124,7 +124,7 @@ func (n *Network) Dials() int {
 }
 
 // pass counts bytes that are about to be sent, and reports whether they arrive.
-func (n *Network) pass(c *conn, bytes int) bool {
+func (n *Network) pass(c *Conn, bytes int) bool {
 	n.mu.Lock()
 	// Once a byte is lost, no later one may arrive.
 	c.lost = c.lost || n.swallow || n.blocked[[2]string{c.from, c.to}]
