@@ -12,10 +12,13 @@ type benchCase struct {
 // cases lists every case in the order that they run.
 func cases() []benchCase {
 	return slices.Concat(
+		sqliteCopyCases(),
+		sqliteBacklogCases(),
 		[]benchCase{
-			sqliteCopyCase(),
 			sqliteLatencyCase(),
 			sqliteWriterCase(),
+			sqliteVerifyCase(),
+			sqliteRestartCase(),
 			sqliteIdleCase(),
 			sqliteMemoryCase(),
 			sqliteFailoverCase(),

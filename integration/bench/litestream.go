@@ -39,22 +39,27 @@ dbs:
 func litestream(b *bench, poll time.Duration) replicator {
 	program := findLitestream(b)
 	name := fmt.Sprintf("Litestream %s, %s polls", output(b, program, "version"), poll)
-	return replicator{name: name, start: func(t harness.T, source, replica *sqlitedb.DB) (sender, receiver *harness.Process) {
-		settings, store := configureLitestream(t, source, poll)
-		sender = harness.Spawn(t, exec.Command(program, "replicate", "-config", settings))
+	return replicator{name: name, start: func(p *sqlitePair) {
+		settings, store := configureLitestream(p.t, p.source, poll)
+		p.startSender = func() { p.sender = harness.Spawn(p.t, exec.Command(program, "replicate", "-config", settings)) }
+		p.status = func() { output(p.t, program, "status", "-config", settings) }
+		p.pause = func() { terminate(p.receiver) }
+		p.resume = func() {
+			p.receiver = harness.Spawn(p.t, exec.Command(program, "restore", "-config", settings,
+				"-f", "-follow-interval", poll.String(), "-o", p.replica.Path, p.source.Path))
+		}
+		p.startSender()
 		// Restore exits if the store is empty, so it starts the moment that it is not.
-		spinUntil(t, "Litestream's first file", func() bool {
+		spinUntil(p.t, "Litestream's first file", func() bool {
 			files, _ := filepath.Glob(filepath.Join(store, "ltx", "*", "*.ltx"))
 			return len(files) > 0
 		})
-		receiver = harness.Spawn(t, exec.Command(program, "restore", "-config", settings,
-			"-f", "-follow-interval", poll.String(), "-o", replica.Path, source.Path))
-		t.Cleanup(func() {
-			if t.Failed() {
-				t.Logf("litestream replicate:\n%s\nlitestream restore:\n%s", sender.Stderr(), receiver.Stderr())
+		p.resume()
+		p.t.Cleanup(func() {
+			if p.t.Failed() {
+				p.t.Logf("litestream replicate:\n%s\nlitestream restore:\n%s", p.sender.Stderr(), p.receiver.Stderr())
 			}
 		})
-		return sender, receiver
 	}}
 }
 

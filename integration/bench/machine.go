@@ -36,3 +36,9 @@ func output(t harness.T, program string, args ...string) string {
 	require.Zero(t, result.Code, "%s: %s", program, result.Stderr)
 	return strings.TrimSpace(result.Stdout)
 }
+
+// terminate asks a process to end, and waits until it has.
+func terminate(p *harness.Process) {
+	p.Signal(unix.SIGTERM)
+	p.Wait()
+}

@@ -2,12 +2,11 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 
 	"github.com/replagent/replagent/integration/harness"
 	"github.com/replagent/replagent/integration/sqlitedb"
@@ -16,43 +15,61 @@ import (
 // smallDatabase is the size for cases in which the size does not matter.
 const smallDatabase = 1e6
 
-// replicator is a program that keeps a live replica of a SQLite file.
+// replicator is a program that makes a replica of a SQLite file.
 type replicator struct {
 	name  string
-	start func(t harness.T, source, replica *sqlitedb.DB) (sender, receiver *harness.Process)
-}
-
-// replagent returns a primary and a standby at their default settings, which include TLS.
-func replagent() replicator {
-	return replicator{name: "replagent", start: func(t harness.T, source, replica *sqlitedb.DB) (sender, receiver *harness.Process) {
-		primary := harness.NewPrimary(t, harness.Options{DB: source.Path, Plain: true})
-		primary.Start()
-		// A user too starts the standby once the primary has printed its command.
-		spinUntil(t, "the primary to listen", func() bool { return harness.Listening(t, primary.Addr) })
-		standby := harness.StartStandby(t, primary, harness.Options{DB: replica.Path, Plain: true})
-		return primary.Process, standby.Process
-	}}
+	start func(p *sqlitePair)
 }
 
 // sqlitePair is a source with a readable replica.
 type sqlitePair struct {
-	t                harness.T
-	source, replica  *sqlitedb.DB
-	sender, receiver *harness.Process
-	// took is the time from starting the first process to the replica's first answer.
+	t               harness.T
+	source, replica *sqlitedb.DB
+	network         network
+	path            path
+	// took is the time from starting the first process to the replica's first answer, and used what that cost.
 	took time.Duration
+	used []figure
+	// sender and receiver are nil for a program that only copies when it is run.
+	sender, receiver *harness.Process
+	// pause stops the receiver, and resume has it catch up.
+	pause, resume func()
+	// startSender follows the end of the sender, and status runs the command that reports on it.
+	startSender, status func()
+	// primary and standby are nil for the peers.
+	primary, standby *harness.Agent
+}
+
+// replagent returns a primary and a standby at their default settings, which include TLS.
+func replagent() replicator {
+	return replicator{name: "replagent", start: func(p *sqlitePair) {
+		p.primary = harness.NewPrimary(p.t, harness.Options{DB: p.source.Path, Plain: true})
+		p.path = p.network.pathTo(p.t, p.primary.Addr)
+		p.startSender = func() {
+			startListening(p.t, p.primary)
+			p.sender = p.primary.Process
+		}
+		p.startSender()
+		p.status = func() { timeCommand(p.t, p.primary, "status") }
+		p.standby = harness.NewStandby(p.t, p.primary, harness.Options{DB: p.replica.Path, Via: p.path.addr, Plain: true})
+		p.pause = p.standby.Stop
+		p.resume = func() {
+			p.standby.Start()
+			p.receiver = p.standby.Process
+		}
+		p.resume()
+	}}
 }
 
 // contender measures a replicator once it has made a replica of a fresh copy
 // of template. The round counts only if the two are equal afterwards.
-func (r replicator) contender(template *sqlitedb.DB, measure func(*sqlitePair) []figure) contender {
+func (r replicator) contender(template *sqlitedb.DB, over network, measure func(*sqlitePair) []figure) contender {
 	return contender{name: r.name, measure: func(t harness.T) []figure {
-		p := &sqlitePair{t: t, source: clone(t, template), replica: sqlitedb.New(t)}
-		began := time.Now()
-		p.sender, p.receiver = r.start(t, p.source, p.replica)
-		p.awaitAnswer("SELECT n FROM newest", 0)
-		p.took = time.Since(began)
-
+		p := &sqlitePair{t: t, source: clone(t, template), replica: sqlitedb.New(t), network: over}
+		p.took, p.used = p.metered(func() {
+			r.start(p)
+			p.awaitAnswer("SELECT n FROM newest", 0)
+		})
 		figures := measure(p)
 		harness.Retry(t, "the replica to equal the source", func() error {
 			if source, replica := p.source.Fingerprint(), p.replica.Fingerprint(); source != replica {
@@ -62,6 +79,10 @@ func (r replicator) contender(template *sqlitedb.DB, measure func(*sqlitePair) [
 		})
 		return figures
 	}}
+}
+
+func (p *sqlitePair) metered(work func()) (time.Duration, []figure) {
+	return metered(p.t, func() []party { return agentParties(p.primary, p.standby) }, work)
 }
 
 // ask runs a query on a new connection to the replica. One that stayed open
@@ -78,31 +99,30 @@ func (p *sqlitePair) ask(query string) (answer int64, err error) {
 
 func (p *sqlitePair) awaitAnswer(query string, want int64) {
 	spinUntil(p.t, "the replica to answer "+query, func() bool {
-		require.True(p.t, p.sender.Running() && p.receiver.Running(), "a process has exited")
+		require.True(p.t, p.sender == nil || p.sender.Running() && p.receiver.Running(), "a process has exited")
 		got, err := p.ask(query)
 		return err == nil && got == want
 	})
 }
 
-// filled returns a database of about size bytes, to be cloned for each round.
-func filled(t harness.T, size int64) *sqlitedb.DB {
-	db := sqlitedb.New(t)
-	db.Fill(size)
-	return db
+// filled returns a database of a shape and about size bytes, to be cloned for each round.
+func (b *bench) filled(shape sqliteShape, size int64) *sqlitedb.DB {
+	const name = "app.db"
+	script := ""
+	if shape.fill != nil {
+		script = shape.fill(size)
+	}
+	dir := b.cached(fmt.Sprint("sqlite", shape.pageSize, script, size), func(dir string) {
+		shape.create(sqlitedb.At(b, filepath.Join(dir, name)), size)
+	})
+	return sqlitedb.At(b, filepath.Join(dir, name))
 }
 
 // clone copies a database that nothing has open. The copy is in the page
 // cache, and no earlier write is left to compete with the round.
 func clone(t harness.T, template *sqlitedb.DB) *sqlitedb.DB {
 	db := sqlitedb.New(t)
-	from, err := os.Open(template.Path)
-	require.NoError(t, err)
-	defer from.Close()
-	to, err := os.Create(db.Path)
-	require.NoError(t, err)
-	defer to.Close()
-	_, err = io.Copy(to, from)
-	require.NoError(t, err)
-	require.NoError(t, unix.Syncfs(int(to.Fd())))
+	require.NoError(t, copyFile(template.Path, db.Path))
+	flushWrites(t)
 	return db
 }

@@ -27,9 +27,9 @@ func sqliteIdleCase() benchCase {
 				{"receiver, % of a core", percent(p.receiver.CPUTime() - receiver)},
 			}
 		}
-		template := filled(b, b.sizes(smallDatabase)[0])
+		template := b.filled(sqliteOrders(), b.sizes(smallDatabase)[0])
 		b.compare(fmt.Sprintf("idle for %s", span), 3,
-			replagent().contender(template, measure),
-			litestream(b, quickPoll).contender(template, measure))
+			replagent().contender(template, network{}, measure),
+			litestream(b, quickPoll).contender(template, network{}, measure))
 	}}
 }

@@ -12,10 +12,10 @@ func sqliteLatencyCase() benchCase {
 	return benchCase{name: "sqlite-latency", about: "from a commit to a reader seeing it on the replica", run: func(b *bench) {
 		span := b.span(10 * time.Second)
 		measure := func(p *sqlitePair) []figure { return measureLatency(p, span) }
-		template := filled(b, b.sizes(smallDatabase)[0])
+		template := b.filled(sqliteOrders(), b.sizes(smallDatabase)[0])
 		b.compare(fmt.Sprintf("one commit at a time for %s", span), 3,
-			replagent().contender(template, measure),
-			litestream(b, quickPoll).contender(template, measure))
+			replagent().contender(template, network{}, measure),
+			litestream(b, quickPoll).contender(template, network{}, measure))
 	}}
 }
 

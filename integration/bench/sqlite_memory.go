@@ -7,9 +7,9 @@ import (
 
 func sqliteMemoryCase() benchCase {
 	return benchCase{name: "sqlite-memory", about: "peak resident memory through a copy, a backlog and a large transaction", run: func(b *bench) {
-		for _, size := range b.sizes(500e6) {
-			template := filled(b, size)
-			b.compare(humanize.Bytes(uint64(template.Size())), 1, replagent().contender(template, measureMemory))
+		for _, size := range b.sizes(10 * sqliteOrders().size) {
+			template := b.filled(sqliteOrders(), size)
+			b.compare(humanize.Bytes(uint64(template.Size())), 1, replagent().contender(template, network{}, measureMemory))
 		}
 	}}
 }

@@ -23,16 +23,19 @@ const (
 func sqliteWriterCase() benchCase {
 	return benchCase{name: "sqlite-writer", about: "what replication costs an application that commits flat out", run: func(b *bench) {
 		span := b.span(4 * time.Second)
-		template := filled(b, b.sizes(smallDatabase)[0])
+		template := clone(b, b.filled(sqliteOrders(), b.sizes(smallDatabase)[0]))
 		template.Shell("CREATE TABLE events (id INTEGER PRIMARY KEY, at INTEGER NOT NULL, body BLOB NOT NULL);")
-		measure := func(p *sqlitePair) []figure { return measureWriterAndLag(p, span) }
+		measure := func(p *sqlitePair) (figures []figure) {
+			_, used := p.metered(func() { figures = measureWriterAndLag(p, span) })
+			return append(figures, used...)
+		}
 		b.compare(fmt.Sprintf("one row a commit, with no busy timeout, for %s", span), 5,
 			contender{name: "no replication", measure: func(t harness.T) []figure {
 				figures, _ := writeFlatOut(t, clone(t, template), span)
 				return figures
 			}},
-			replagent().contender(template, measure),
-			litestream(b, defaultPoll).contender(template, measure))
+			replagent().contender(template, network{}, measure),
+			litestream(b, defaultPoll).contender(template, network{}, measure))
 	}}
 }
 
