@@ -24,6 +24,7 @@ func FailoverConformance(t *testing.T, majority bool, newDatabase func(t *testin
 		"switches over and back under writes": switchover,
 		"takes over by force":                 forced,
 		"fails over to a standby":             func(s *suite) { third(s); failover(s, majority) },
+		"resigns when its disk hangs":         func(s *suite) { witness(s); hungDisk(s) },
 		"fails over with a witness":           func(s *suite) { witness(s); failover(s, majority) },
 	})
 }

@@ -2,14 +2,12 @@ package standby
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/replagent/replagent/copy"
 	"github.com/replagent/replagent/internal/postgres/codec"
 	"github.com/replagent/replagent/internal/postgres/ddl"
 	"github.com/replagent/replagent/internal/postgres/owner"
@@ -42,8 +40,8 @@ const installSchema = `
 const install = installSchema + `;
 	CREATE TABLE ` + stateTable + ` (format int PRIMARY KEY, copying bool NOT NULL, cluster text NOT NULL, epoch int8 NOT NULL,
 	  journal_offset int8 NOT NULL, hash int8 NOT NULL, search_path text NOT NULL, thorough bool NOT NULL, stopped text NOT NULL);
-	CREATE TABLE ` + planTable + ` (id text PRIMARY KEY, plan bytea NOT NULL);
-	CREATE TABLE ` + partTable + ` (part int PRIMARY KEY, mark bytea, bytes int8 NOT NULL, done bool NOT NULL);
+	CREATE TABLE ` + planTable + ` (id text PRIMARY KEY, plan bytea NOT NULL, sum int8 NOT NULL);
+	CREATE TABLE ` + partTable + ` (part int PRIMARY KEY, mark bytea, bytes int8 NOT NULL, done bool NOT NULL, sum int8 NOT NULL);
 	CREATE TABLE ` + schemaTable + ` (start int8 PRIMARY KEY, data bytea NOT NULL);
 	CREATE TABLE ` + restore.StepTable + ` (id text PRIMARY KEY);
 	CREATE TABLE ` + tableTable + ` (schema_name text, table_name text, replaced_identity text NOT NULL, PRIMARY KEY (schema_name, table_name));
@@ -117,56 +115,4 @@ func moveValues(from, to stream.Position) []string {
 		values = append(values, strconv.FormatInt(int64(n), 10))
 	}
 	return values
-}
-
-// storePlan records that the database is at the beginning of a copy.
-func storePlan(ctx context.Context, conn *pgx.Conn, plan copy.Plan, thorough bool) error {
-	encoded, err := json.Marshal(plan)
-	if err != nil {
-		return err
-	}
-	if err := server.Exec(ctx, conn, "TRUNCATE "+copyTables, "DELETE FROM "+stateTable); err != nil {
-		return err
-	}
-	at := plan.Start
-	if _, err := conn.Exec(ctx, `INSERT INTO `+stateTable+` VALUES ($1, true, $2, $3, $4, $5, '', $6, '')`,
-		codec.Format, at.Cluster, int64(at.Epoch), int64(at.Offset), int64(at.Hash), thorough); err != nil {
-		return err
-	}
-	_, err = conn.Exec(ctx, `INSERT INTO `+planTable+` VALUES ($1, $2)`, plan.ID, encoded)
-	return err
-}
-
-func storeProgress(ctx context.Context, conn *pgx.Conn, part int, p copy.Progress) error {
-	_, err := conn.Exec(ctx, `INSERT INTO `+partTable+` VALUES ($1, $2, $3, $4)
-		ON CONFLICT (part) DO UPDATE SET mark = excluded.mark, bytes = excluded.bytes, done = excluded.done`, part, p.Mark, p.Bytes, p.Done)
-	return err
-}
-
-func readCursor(ctx context.Context, conn *pgx.Conn) (copy.Cursor, error) {
-	var (
-		encoded []byte
-		plan    copy.Plan
-	)
-	if err := conn.QueryRow(ctx, `SELECT (SELECT plan FROM `+planTable+`)`).Scan(&encoded); err != nil {
-		return copy.Cursor{}, err
-	}
-	if json.Unmarshal(encoded, &plan) != nil {
-		return copy.Cursor{}, fmt.Errorf("the table %s %w", planTable, codec.ErrDamaged)
-	}
-	type row struct {
-		Part  int
-		Mark  []byte
-		Bytes int64
-		Done  bool
-	}
-	rows, err := server.Rows[row](ctx, conn, `SELECT part, mark, bytes, done FROM `+partTable)
-	cursor := copy.NewCursor(plan)
-	for _, r := range rows {
-		if r.Part < 0 || r.Part >= len(cursor.Parts) {
-			return copy.Cursor{}, fmt.Errorf("the table %s %w", partTable, codec.ErrDamaged)
-		}
-		cursor.Parts[r.Part] = copy.Progress{Mark: r.Mark, Bytes: r.Bytes, Done: r.Done}
-	}
-	return cursor, err
 }
