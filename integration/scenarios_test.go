@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/replagent/replagent/integration/harness"
@@ -11,6 +12,7 @@ import (
 func sqliteEngine() scenario.Engine {
 	return scenario.Engine{
 		New:       func(t harness.T) scenario.Database { return sqlitedb.New(t) },
+		NewIn:     func(t harness.T, dir string) scenario.Database { return sqlitedb.At(t, filepath.Join(dir, "app.db")) },
 		LargeSize: 500e6,
 		MaxResend: 1.1,
 	}

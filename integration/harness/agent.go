@@ -29,6 +29,8 @@ type Options struct {
 	Env []string
 	// Plain leaves the race detector out, for volumes that it makes too slow.
 	Plain bool
+	// Binary is a build of the caller's own, in place of either.
+	Binary string
 }
 
 // Agent is one node, through any number of starts. Its Process is the latest.
@@ -167,6 +169,9 @@ func (a *Agent) writeSettings() {
 }
 
 func (a *Agent) binary() string {
+	if a.Options.Binary != "" {
+		return a.Options.Binary
+	}
 	if a.Options.Plain {
 		return PlainBinary(a.t)
 	}

@@ -100,6 +100,15 @@ func (db *Orders) Write(ctx context.Context, n int) error {
 	return err
 }
 
+// Bulk adds about size bytes in one transaction. Its rows are cut from a
+// megabyte of noise, which is more than the agent compresses at a time.
+func (db *Orders) Bulk(size int64) {
+	db.t.Helper()
+	db.Exec(db.t, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS bulk (body bytea NOT NULL);
+		WITH noise AS MATERIALIZED (SELECT string_agg(sha512(int4send(g)), '') AS bytes FROM generate_series(0, 16400) g)
+		INSERT INTO bulk SELECT substr(bytes, 1 + g %% 1024 * 1024, 1000) FROM noise, generate_series(1, %d) g`, size/1000))
+}
+
 // Written returns the number of the newest Write that a reader sees, and an
 // error if it sees only part of one or misses an earlier one.
 func (db *Orders) Written(ctx context.Context) (int, error) {

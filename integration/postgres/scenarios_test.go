@@ -12,6 +12,7 @@ import (
 	"github.com/replagent/replagent/integration/harness"
 	"github.com/replagent/replagent/integration/postgres"
 	"github.com/replagent/replagent/integration/scenario"
+	"github.com/replagent/replagent/internal/pgtest"
 )
 
 // maxResend is how many times the bytes of an unbroken copy a broken one may take.
@@ -21,7 +22,13 @@ func TestScenariosOnPostgreSQL(t *testing.T) {
 	t.Parallel()
 	server := ownServer(t)
 	scenario.Run(t, scenario.Engine{
-		New:       func(t harness.T) scenario.Database { return postgres.NewOrders(t, server) },
+		New: func(t harness.T) scenario.Database { return postgres.NewOrders(t, server) },
+		NewIn: func(t harness.T, dir string) scenario.Database {
+			db := postgres.NewOrders(t, pgtest.Start(t, pgtest.Options{Parent: dir}))
+			// A whole segment of WAL to spare keeps a full disk from ending the server.
+			db.Exec(t, "SELECT pg_switch_wal(); SELECT pg_logical_emit_message(true, '', '')")
+			return db
+		},
 		LargeSize: 40e6,
 		MaxResend: maxResend,
 	})

@@ -12,6 +12,8 @@ type Engine struct {
 	// New returns an empty database, for a primary or a standby, that lasts
 	// until the test ends. Tests call it in parallel.
 	New func(t harness.T) Database
+	// NewIn is New, with all of the database's files under a directory.
+	NewIn func(t harness.T, dir string) Database
 	// LargeSize is the size to Fill for the tests of a long, broken copy.
 	LargeSize int64
 	// MaxResend is how many times the bytes of an unbroken copy such a copy may take.
@@ -32,6 +34,8 @@ type Database interface {
 	// Write commits the nth transaction of the load, which inserts, updates
 	// and deletes a few rows all over the data. Each n is used once, from 1 up.
 	Write(ctx context.Context, n int) error
+	// Bulk adds about size bytes that hardly compress, in one transaction.
+	Bulk(size int64)
 	// Written returns the highest n that a reader sees, and 0 for none. It
 	// fails if there is no schema yet, and with ErrTorn if it sees part of a transaction.
 	Written(ctx context.Context) (int, error)

@@ -2,10 +2,7 @@ package soak
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -37,21 +34,9 @@ func gauges() []gauge {
 type usage map[string]float64
 
 func (h *host) measure() {
-	request, err := http.NewRequestWithContext(h.t.Context(), http.MethodGet, "http://"+h.agent.Options.Settings["http"]+"/metrics", nil)
-	require.NoError(h.t, err)
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
-	require.NoError(h.t, err)
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	require.NoError(h.t, err)
-
 	now := usage{}
 	for _, g := range gauges() {
-		_, rest, _ := strings.Cut(string(text), "\n"+g.metric+" ")
-		value, _, _ := strings.Cut(rest, "\n")
-		now[g.metric], err = strconv.ParseFloat(value, 64)
-		require.NoError(h.t, err, g.metric)
+		now[g.metric] = h.agent.Metric(g.metric)
 	}
 	h.usage[h.agent.Process] = append(h.usage[h.agent.Process], now)
 }

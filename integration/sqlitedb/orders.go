@@ -70,6 +70,13 @@ func (db *DB) Write(ctx context.Context, n int) error {
 	return tx.Commit()
 }
 
+// Bulk adds about size bytes of random rows, in one transaction.
+func (db *DB) Bulk(size int64) {
+	db.t.Helper()
+	db.Shell(fmt.Sprintf(`BEGIN; CREATE TABLE IF NOT EXISTS bulk (body BLOB NOT NULL);
+		INSERT INTO bulk SELECT randomblob(1000) FROM generate_series(1, %d); COMMIT;`, size/1000))
+}
+
 // Written returns the number of the newest Write that a reader sees, and an
 // error if it sees only part of one or misses an earlier one.
 func (db *DB) Written(ctx context.Context) (int, error) {

@@ -1,0 +1,36 @@
+package scenario
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/integration/harness"
+)
+
+// onlyOnDemand skips a scenario that takes minutes.
+func onlyOnDemand(t *testing.T) {
+	t.Helper()
+	if os.Getenv("REPLAGENT_TEST_LONG") == "" {
+		t.Skip("REPLAGENT_TEST_LONG=1 runs this")
+	}
+}
+
+func (e Engine) hugeTransactionArrivesInBoundedMemory(t *testing.T) {
+	onlyOnDemand(t)
+	const size = 2e9
+	p := e.NewPair(t, Small, harness.Options{Plain: true})
+	p.Standby.Start()
+	p.Converge()
+
+	p.Source.Bulk(size)
+	p.Primary.AwaitStandbys(1)
+	p.Converge()
+
+	p.requireOneCopy()
+	for _, agent := range []*harness.Agent{p.Primary, p.Standby} {
+		t.Logf("%s peaked at %d MB", agent.Options.Name, agent.PeakMemory()/1e6)
+		require.Less(t, agent.PeakMemory(), int64(size/8))
+	}
+}
