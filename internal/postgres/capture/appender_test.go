@@ -75,6 +75,7 @@ func TestJournalCommitsAtTheLastWholeTransaction(t *testing.T) {
 		beginMessage(2), insertMessage, commitAt(120, 3), beginMessage(3), insertMessage))
 	require.Equal(t, []uint32{1, 2}, f.inserts(f.start))
 	require.Equal(t, uint64(120), f.confirmed.Load())
+	require.Equal(t, f.history.Head().Position, f.history.Durable(), "the slot is told of what a power loss would take")
 
 	middle := f.history.Head().Position
 	require.NoError(t, f.feed(0, insertMessage, commitAt(130, 4)))

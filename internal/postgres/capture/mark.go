@@ -7,10 +7,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
 	"github.com/jackc/pglogrepl"
 	"github.com/zeebo/xxh3"
 
+	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/internal/postgres/change"
 	"github.com/replagent/replagent/internal/postgres/codec"
 	"github.com/replagent/replagent/replication/stream"
@@ -73,14 +73,14 @@ type idle struct {
 
 const checksumSize = 16
 
-// save replaces a file with a value and its checksum, whole or not at all.
+// save durably replaces a file with a value and its checksum, whole or not at all.
 func save[T any](dir, name string, value *T) error {
 	data, err := codec.Marshal(value)
 	if err != nil {
 		return err
 	}
 	sum := xxh3.Hash128(data).Bytes()
-	return renameio.WriteFile(filepath.Join(dir, name), append(data, sum[:]...), 0o600, renameio.WithTempDir(dir))
+	return disk.Replace(filepath.Join(dir, name), append(data, sum[:]...))
 }
 
 // load returns nil for a file that is absent or, with a warning, damaged. Either
