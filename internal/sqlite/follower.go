@@ -234,10 +234,18 @@ func (f *follower) ship() error {
 	return f.commit(false)
 }
 
-func (f *follower) commit(gap bool) error {
-	// Otherwise a power loss could take from the primary what a standby has.
+// syncWAL comes before a state is offered to standbys. Otherwise a power loss
+// could take from the primary what a standby has.
+func (f *follower) syncWAL() error {
 	if err := sys.SyncData(f.db.WAL); err != nil {
 		return fmt.Errorf("sync the WAL: %w", err)
+	}
+	return nil
+}
+
+func (f *follower) commit(gap bool) error {
+	if err := f.syncWAL(); err != nil {
+		return err
 	}
 	f.view.resize(f.pages)
 	if err := f.ledger.commit(f.mark(f.view.table, gap)); err != nil {

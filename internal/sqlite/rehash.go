@@ -76,6 +76,9 @@ func (f *follower) hashAfresh(ctx context.Context, image *live.Image) error {
 	if err := f.undisturbed(ctx, err); err != nil {
 		return err
 	}
+	if err := f.syncWAL(); err != nil {
+		return err
+	}
 	f.see(table, image)
 	return f.ledger.adopt(table, f.mark(table, false))
 }
