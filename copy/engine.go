@@ -3,6 +3,7 @@ package copy
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
@@ -82,6 +83,17 @@ const (
 	// ReasonOverwrite: the data is not this cluster's, and the user allowed replacing it.
 	ReasonOverwrite Reason = "overwrite"
 )
+
+// UnmarshalText refuses any other reason. One comes from a peer, and an engine
+// may name a file after it.
+func (r *Reason) UnmarshalText(text []byte) error {
+	switch *r = Reason(text); *r {
+	case "", ReasonEmpty, ReasonBehind, ReasonDiverged, ReasonRepair, ReasonOverwrite:
+		return nil
+	}
+	*r = ""
+	return fmt.Errorf("%.40q is not a reason for a copy", text)
+}
 
 // Target is the standby's half of a copy. Only OpenPart and its writers are
 // used concurrently.

@@ -50,6 +50,12 @@ func (p *primary) keepCapturing(ctx context.Context) error {
 
 // prepareJournal clears away what the last capture left, given how it ended.
 func (p *primary) prepareJournal(last error) error {
+	// A commit that standbys may have is never taken back, since offsets must not go back.
+	if p.journal.Head().Position == p.journal.Durable() {
+		if err := p.journal.Rewind(); err != nil {
+			return err
+		}
+	}
 	if !errors.Is(last, stream.ErrCorrupt) && p.journal.Err() == nil {
 		return p.journal.Abort()
 	}

@@ -159,11 +159,10 @@ var errNoPrimary = errors.New("the primary is not connected")
 
 // flush returns a position that has all that the primary has committed by now.
 func (s *standby) flush(ctx context.Context, c *controlLink) (stream.Position, error) {
-	done, err := s.flushing.enter(ctx)
-	if err != nil {
+	if err := s.flushing.Take(ctx); err != nil {
 		return stream.Position{}, err
 	}
-	defer done()
+	defer s.flushing.Leave()
 	var answer flush
 	answered := func() bool {
 		s.mu.Lock()

@@ -58,17 +58,3 @@ func (r *restarter) restart(cause error) {
 		r.end(cause)
 	}
 }
-
-// turn is a lock whose waiters give up with their context.
-type turn chan struct{}
-
-func newTurn() turn { return make(turn, 1) }
-
-func (t turn) enter(ctx context.Context) (done func(), err error) {
-	select {
-	case t <- struct{}{}:
-		return func() { <-t }, nil
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-}

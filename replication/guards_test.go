@@ -2,6 +2,7 @@ package replication_test
 
 import (
 	"context"
+	"log/slog"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/replagent/replagent/internal/enginetest"
 	"github.com/replagent/replagent/replication"
+	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
 )
 
@@ -220,5 +222,57 @@ func TestAWedgedCaptureIsRestarted(t *testing.T) {
 		before := r.after(time.Minute).Position
 		require.NotEqual(t, before, r.after(3*time.Minute).Position)
 		r.requireEqual()
+	})
+}
+
+func TestAPrimaryThatNeverAnswersAResumeIsGivenUp(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		// A standby is answered only once the database is open.
+		r.A.Database = unopened{r.source}
+		r.Start()
+		r.requireFiresIn(2*time.Minute, replication.CauseStreamStall)
+		require.Equal(t, "resume", r.after(0).LastFirings[replication.CauseStreamStall].Phase)
+	})
+}
+
+// unopened is a primary's database that never opens.
+type unopened struct{ *enginetest.Memory }
+
+func (u unopened) OpenEngine(bool, *slog.Logger) enginetest.Engine { return u }
+
+func (unopened) OpenSource(ctx context.Context, _ stream.ClusterID) (replication.Source, error) {
+	return nil, hang(ctx, nil)
+}
+
+func TestAPrimaryGivesUpAStandbyThatItCannotHear(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.Start()
+		r.after(10 * time.Second)
+		r.Network.Block("b", "a")
+		r.after(58 * time.Second)
+		require.Equal(t, replication.StateStreaming, r.A.Status().Standbys[0].State)
+		r.after(3 * time.Second)
+		require.Equal(t, replication.StateDisconnected, r.A.Status().Standbys[0].State)
+	})
+}
+
+func TestAFenceThatHangsIsTriedAgain(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.Start()
+		r.Wait()
+		once(r.source, enginetest.StepFence, hang)
+		_, err := r.B.Promote(r.bounded(), false)
+		require.ErrorContains(t, err, "still takes writes")
+		r.after(2 * time.Minute)
+		require.True(t, r.A.Status().Writable)
+	})
+}
+
+func TestVotersDialAgainOnceTheirLinksHaveFallenSilent(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, _ *enginetest.Member) {
+		r.Network.Swallow(true)
+		r.after(10 * time.Second)
+		r.Network.Swallow(false)
+		require.NoError(t, commit(t, r.Writable(), -1))
 	})
 }

@@ -31,11 +31,10 @@ func (s *peerSession) handOver(ctx context.Context) error {
 	if err := p.awaitSuccessor(ctx, id, patience); err != nil {
 		return err
 	}
-	done, err := p.administering.enter(ctx)
-	if err != nil {
+	if err := p.administering.Take(ctx); err != nil {
 		return err
 	}
-	defer done()
+	defer p.administering.Leave()
 
 	s.log.Info("handing over")
 	p.set(func(c *condition) { c.handingOver = true })
@@ -52,7 +51,7 @@ func (s *peerSession) handOver(ctx context.Context) error {
 		return fmt.Errorf("stop capturing: %w", err)
 	}
 	end := p.journal.Head().Position
-	err = p.heldMoved.Until(draining, func() bool {
+	err := p.heldMoved.Until(draining, func() bool {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		return s.peer.held.Applied && s.peer.held.Position == end

@@ -31,7 +31,7 @@ type primary struct {
 	heldMoved wake.Signal
 	joined    wake.Signal
 	// administering is held through a handover or a removal.
-	administering turn
+	administering wake.Turn
 
 	mu        sync.Mutex
 	condition condition
@@ -62,7 +62,7 @@ type condition struct {
 // lead plays the primary until ctx ends.
 func (n *Node) lead(ctx context.Context, record ha.Record, patient, restarted bool) error {
 	p := &primary{
-		Node: n, epoch: record.Epoch, crew: newCrew(ctx), administering: newTurn(), peers: map[ha.NodeID]*peer{},
+		Node: n, epoch: record.Epoch, crew: newCrew(ctx), administering: wake.NewTurn(), peers: map[ha.NodeID]*peer{},
 		condition: condition{state: StateStarting, sound: time.Now(), greeted: !restarted || record.Armed()},
 	}
 	if n.cluster.look().side != sidePrimary {

@@ -81,11 +81,10 @@ func (n *Node) force() error {
 
 // promote returns when this node has been made the primary, or ctx has ended for that reason.
 func (s *standby) promote(ctx context.Context, force bool) (Promotion, error) {
-	done, err := s.promoting.enter(ctx)
-	if err != nil {
+	if err := s.promoting.Take(ctx); err != nil {
 		return Promotion{}, err
 	}
-	defer done()
+	defer s.promoting.Leave()
 
 	// An agent that has only just started gets the time to find its primary.
 	finding, cancel := context.WithTimeout(ctx, s.tuning().Heartbeat.Timeout)

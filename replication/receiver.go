@@ -201,7 +201,7 @@ func (r *receiver) store(ctx context.Context, run []byte) error {
 	switch err := s.journal.Append(run); {
 	case errors.Is(err, journal.ErrBadRun):
 		return fmt.Errorf("%w: %w", wire.ErrBadFrame, err)
-	case errors.Is(err, stream.ErrCorrupt):
+	case errors.Is(err, stream.ErrCorrupt), errors.Is(err, journal.ErrSyncFailed):
 		s.replica.engine.restart(err)
 		fallthrough
 	case err != nil:

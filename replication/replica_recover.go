@@ -14,6 +14,11 @@ var errRecovered = errors.New("the database is not where it was")
 // recover asks the target what it holds, and makes the journal fit that. It
 // reports whether that is news to the present data link.
 func (r *replica) recover(ctx context.Context) (moved bool, err error) {
+	tail := r.journal.Tail()
+	if err := r.journal.Rewind(); err != nil {
+		return false, err
+	}
+	rewound := r.journal.Tail().Offset < tail.Offset
 	done := r.call()
 	holding, err := r.target.Recover(ctx, r.journal, &r.work)
 	done()
@@ -49,7 +54,7 @@ func (r *replica) recover(ctx context.Context) (moved bool, err error) {
 		if holding.Contents == Partial {
 			v.copy.track(holding.Cursor)
 		}
-		moved = before.known && (reset || before.holding.Contents != holding.Contents || before.place().plan != v.place().plan)
+		moved = before.known && (reset || rewound || before.holding.Contents != holding.Contents || before.place().plan != v.place().plan)
 		if moved {
 			v.end = stream.Position{}
 		}

@@ -89,10 +89,10 @@ func (n *Node) stepDown(ctx context.Context) error {
 	if err := n.switcher.Fence(ctx, &n.switching); err != nil {
 		return fmt.Errorf("fence: %w", err)
 	}
-	if err := n.completePromotion(ctx); err != nil {
+	if err := errors.Join(n.journal.Rewind(), n.journal.Abort()); err != nil {
 		return err
 	}
-	if err := n.journal.Abort(); err != nil {
+	if err := n.completePromotion(ctx); err != nil {
 		return err
 	}
 	if err := n.switcher.Demote(ctx, n.journal, &n.switching); err != nil {

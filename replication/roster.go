@@ -28,15 +28,14 @@ func (p *primary) keepRoster(ctx context.Context) error {
 			roster, mark = record.Roster, p.journal.Head().Position.Offset
 			p.heldMoved.Notify()
 		}
-		done, err := p.administering.enter(ctx)
-		if err != nil {
+		if err := p.administering.Take(ctx); err != nil {
 			return err
 		}
 		p.enrol(record, mark)
 		if err := p.arm(ctx); err != nil && ctx.Err() == nil {
 			p.log.Warn("cannot change failover yet", "error", err)
 		}
-		done()
+		p.administering.Leave()
 		select {
 		case <-decided:
 		case <-joined:
@@ -132,11 +131,10 @@ func (p *primary) hasCandidate(record ha.Record) bool {
 
 // remove takes a node out of the record, stops it, and forgets it.
 func (p *primary) remove(ctx context.Context, name string) error {
-	done, err := p.administering.enter(ctx)
-	if err != nil {
+	if err := p.administering.Take(ctx); err != nil {
 		return err
 	}
-	defer done()
+	defer p.administering.Leave()
 	id, err := p.named(name)
 	if err != nil {
 		return err

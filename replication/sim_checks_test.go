@@ -120,7 +120,7 @@ func (s *sim) checkOnePrimary() {
 
 // keepsHistory reports whether no fault so far excuses a second copy.
 func (s *sim) keepsHistory() bool {
-	return !s.voting && !s.large && !s.storm.had(faultSync) && (!s.lazy || !s.storm.had(faultPower))
+	return !s.voting && !s.large && (!s.lazy || !s.storm.had(faultPower, faultSync))
 }
 
 // checkCursor holds the standby of a pair to one copy, which only goes forward.
@@ -140,9 +140,8 @@ func (n *simNode) checkCursor() {
 	m.cursor = now
 }
 
-// keepsAcknowledged reports whether every acknowledged commit must survive. A
-// voter whose sync fails gives up its journal, and so counts as a second failure.
-func (s *sim) keepsAcknowledged() bool { return !s.voting || (!s.lazy && !s.storm.had(faultSync)) }
+// keepsAcknowledged reports whether every acknowledged commit must survive.
+func (s *sim) keepsAcknowledged() bool { return !s.voting || !s.lazy }
 
 func (n *simNode) checkHas(receipts []int64, when string) {
 	rows := n.rows()
@@ -183,10 +182,10 @@ func (a *simAgent) waitStandby(node *replication.Node) {
 		return
 	}
 	want, standby := node.Head(), a.nodes[1]
-	if node.WaitStandbys(a.ctx, 1) != nil || a.crashed.Load() || a.storm.had(faultSync) {
+	if node.WaitStandbys(a.ctx, 1) != nil || a.crashed.Load() {
 		return
 	}
-	synced, err := syncedHead(standby.disk)
+	synced, err := syncedHead(standby.disk, simDir)
 	// Second, since a copy is begun before the journal makes way for it.
 	holding := standby.db.Holding()
 	if err != nil || max(synced.Offset, holding.Position.Offset, holding.Cursor.Plan.Start.Offset) < want.Offset {
@@ -195,9 +194,9 @@ func (a *simAgent) waitStandby(node *replication.Node) {
 }
 
 // syncedHead returns where a node's journal would end after a power loss.
-func syncedHead(d *disktest.Disk) (stream.Position, error) {
+func syncedHead(d *disktest.Disk, dir string) (stream.Position, error) {
 	j, err := journal.Open(journal.Options{
-		Dir: filepath.Join(simDir, "journal"), Files: d.Synced().Mount(nil), Logger: slog.New(slog.DiscardHandler),
+		Dir: filepath.Join(dir, "journal"), Files: d.Synced().Mount(nil), Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		return stream.Position{}, err

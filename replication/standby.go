@@ -21,7 +21,7 @@ type standby struct {
 	attempt restarter
 	changed wake.Signal
 	// One flush, one comparison and one promotion are under way at a time.
-	flushing, verifying, promoting turn
+	flushing, verifying, promoting wake.Turn
 
 	// Each data guard doubles on its own.
 	idleFirings, copyFirings, streamFirings watchdog.Escalation[arrival]
@@ -41,7 +41,7 @@ type standby struct {
 func (n *Node) startStandby(target Target) *standby {
 	s := &standby{
 		Node: n, working: newCrew(context.Background()), reconnects: map[Cause]int{},
-		flushing: newTurn(), verifying: newTurn(), promoting: newTurn(),
+		flushing: wake.NewTurn(), verifying: wake.NewTurn(), promoting: wake.NewTurn(),
 	}
 	s.controller = ha.NewController(func() ha.Heartbeat { return s.tuning().Heartbeat })
 	s.replica = replica{

@@ -20,11 +20,10 @@ var errStopped = errors.New("the replica has stopped")
 // check compares the replica with the primary. If repair is set and it differs
 // or has stopped, it fetches what differs and compares again.
 func (s *standby) check(ctx context.Context, repair bool) (verify.Report, error) {
-	done, err := s.verifying.enter(ctx)
-	if err != nil {
+	if err := s.verifying.Take(ctx); err != nil {
 		return verify.Report{}, err
 	}
-	defer done()
+	defer s.verifying.Leave()
 	found, err := s.verify(ctx)
 	if !repair || found.Equal || (err != nil && !errors.Is(err, errStopped)) {
 		return found, err

@@ -93,7 +93,7 @@ func (m *Member) Start() {
 		engine := m.Database.OpenEngine(opts.Overwrite, opts.Logger)
 		opts.Engine, closeEngine = engine, engine.Close
 	}
-	opts.Listener = m.cluster.Network.Listen(opts.Name)
+	opts.Listener = m.cluster.Network.Listen(opts.Name[:1])
 	node, err := replication.New(opts)
 	require.NoError(t, err)
 

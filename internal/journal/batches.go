@@ -108,5 +108,8 @@ func (r *Batches) explain(err error) error {
 	}
 	r.journal.mu.Lock()
 	defer r.journal.mu.Unlock()
+	if r.journal.resets != r.resets {
+		return stream.ErrTrimmed // the bytes were discarded on purpose
+	}
 	return r.journal.damaged(r.scanner.segment, err)
 }

@@ -46,7 +46,7 @@ type Journal struct {
 	segments []segment
 	head     stream.Commit   // the newest commit that readers may see
 	tail     stream.Position // after the newest batch
-	durable  stream.Position
+	durable  stream.Commit
 	floor    stream.Offset // damage lies before it
 	resets   int
 	broken   error // a failed sync, after which the file cannot be trusted
@@ -93,7 +93,7 @@ func (j *Journal) Tail() stream.Position {
 func (j *Journal) Durable() stream.Position {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.durable
+	return j.durable.Position
 }
 
 // Contains returns nil if the committed history passes through p, and

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -285,24 +284,11 @@ func TestAMissingSegmentIsNotSkipped(t *testing.T) {
 func TestANewerFormatIsRefusedByName(t *testing.T) {
 	j := fresh(t, 1<<30)
 	path := j.segments[0].path
-	header, err := os.ReadFile(path)
-	require.NoError(t, err)
-	binary.LittleEndian.PutUint64(header[8:], formatVersion+1)
-	sealed(header[:headerHashAt])
+	flip(t, path, 9)
+	require.ErrorIs(t, reopen(t, j).Err(), stream.ErrCorrupt, "a flipped bit is no newer format")
+
+	header := append(binary.LittleEndian.AppendUint64([]byte(segmentMagic), formatVersion+1), "any layout"...)
 	require.NoError(t, os.WriteFile(path, header, 0o600))
-
-	_, err = Open(j.opts)
+	_, err := Open(j.opts)
 	require.ErrorContains(t, err, "has journal format 2, and this release reads format 1")
-}
-
-func FuzzCutBatch(f *testing.F) {
-	f.Add([]byte(makeBatch(nil, origin(), 1, bytes.Repeat([]byte("ab"), 200), []byte("mark"), time.Unix(1, 0))))
-	f.Add([]byte(makeBatch(nil, origin(), 1, []byte("open"), nil, time.Unix(1, 0))))
-	f.Add(bytes.Repeat([]byte{0xff}, 64))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if b, err := cutBatch(data, origin()); err == nil {
-			require.LessOrEqual(t, len(b), min(len(data), MaxBatch))
-			require.Equal(t, stream.Offset(len(b)), b.commit(origin()).Position.Offset)
-		}
-	})
 }

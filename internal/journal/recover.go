@@ -78,7 +78,7 @@ func (j *Journal) recover() error {
 	if err := errors.Join(file.Truncate(last.fileOffset(j.tail.Offset)), file.Sync(), j.opts.Files.SyncDir(j.opts.Dir)); err != nil {
 		return errors.Join(err, file.Close())
 	}
-	j.file, j.durable = file, j.head.Position
+	j.file, j.durable = file, j.head
 	return nil
 }
 

@@ -25,6 +25,7 @@ import (
 //	112 u64 offset up to which it has been synced, and u64 XXH3 of that
 const (
 	formatVersion     = 1
+	maxVersion        = 255
 	segmentMagic      = "RAJOURNL"
 	segmentSuffix     = ".seg"
 	clusterAt         = 40
@@ -104,14 +105,18 @@ func (j *Journal) readSegment(path string) (s segment, synced stream.Offset, err
 		return segment{}, 0, err
 	}
 	damaged := fmt.Errorf("%w: %s has a bad header", stream.ErrCorrupt, path)
-	if !bytes.HasPrefix(h, []byte(segmentMagic)) || !intact(h[:syncedAt]) {
+	if !bytes.HasPrefix(h, []byte(segmentMagic)) {
 		return segment{}, 0, damaged
 	}
-	if version := binary.LittleEndian.Uint64(h[8:]); version != formatVersion {
+	// A newer format may have its checksum anywhere. If ours holds once the
+	// version is put back, it is the version that is damaged.
+	version := binary.LittleEndian.Uint64(h[8:])
+	binary.LittleEndian.PutUint64(h[8:], formatVersion)
+	if version > formatVersion && version <= maxVersion && !intact(h[:syncedAt]) {
 		return segment{}, 0, fmt.Errorf("%s has journal format %d, and this release reads format %d: run a newer replagent",
 			path, version, formatVersion)
 	}
-	if !intact(h[syncedAt:]) {
+	if version != formatVersion || !intact(h[:syncedAt]) || !intact(h[syncedAt:]) {
 		return segment{}, 0, damaged
 	}
 	return segment{path: path, base: stream.Position{

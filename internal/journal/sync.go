@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -17,13 +18,13 @@ const syncDelay = 100 * time.Millisecond
 func (j *Journal) Sync() error {
 	j.syncing.Lock()
 	defer j.syncing.Unlock()
-	return j.syncTo(j.Head().Position)
+	return j.syncTo(j.Head())
 }
 
 // syncTo makes the journal durable up to a commit. The caller holds syncing.
-func (j *Journal) syncTo(commit stream.Position) error {
+func (j *Journal) syncTo(commit stream.Commit) error {
 	j.mu.Lock()
-	broken, done := j.broken, commit.Offset <= j.durable.Offset
+	broken, done := j.broken, commit.Position.Offset <= j.durable.Position.Offset
 	j.mu.Unlock()
 	if broken != nil || done || j.file == nil {
 		return broken
@@ -32,27 +33,56 @@ func (j *Journal) syncTo(commit stream.Position) error {
 	if err == nil {
 		// The note reaches the disk some time later, so it is never ahead. One
 		// that a full disk refuses is merely further behind.
-		_, _ = j.file.WriteAt(syncedNote(commit.Offset), syncedAt)
+		_, _ = j.file.WriteAt(syncedNote(commit.Position.Offset), syncedAt)
 	}
 	defer j.changed.Notify()
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if err != nil {
 		// The kernel may have dropped the pages, and would report success next time.
-		j.broken = fmt.Errorf("%w: sync failed: %w", stream.ErrCorrupt, err)
+		j.broken = fmt.Errorf("%w: %w", ErrSyncFailed, err)
 		return j.broken
 	}
 	j.durable = commit
 	return nil
 }
 
+// ErrSyncFailed means that nothing after Durable can be trusted.
+var ErrSyncFailed = errors.New("the journal could not be synced")
+
+// Rewind mends a journal whose sync has failed, by discarding all that is not
+// durable. What others were told it holds is kept. It does nothing to any other.
+func (j *Journal) Rewind() error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	j.syncing.Lock()
+	defer j.syncing.Unlock()
+	if !errors.Is(j.Err(), ErrSyncFailed) {
+		return nil
+	}
+	defer j.changed.Notify()
+	j.mu.Lock()
+	if j.head.Position != j.durable.Position {
+		j.resets++
+	}
+	j.body, j.head, j.tail = j.body[:0], j.durable, j.durable.Position
+	j.mu.Unlock()
+	if err := errors.Join(j.cut(), j.file.Sync()); err != nil {
+		return fmt.Errorf("rewind the journal after a failed sync: %w", err)
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.broken = nil
+	return nil
+}
+
 // KeepSynced syncs shortly after each commit, until ctx ends. After a failure
-// the journal is of no use until it is reset.
+// the journal is of no use until it is rewound.
 func (j *Journal) KeepSynced(ctx context.Context, failed func(error)) error {
 	dirty := func() bool {
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		return j.broken == nil && j.durable.Offset < j.head.Position.Offset
+		return j.broken == nil && j.durable.Position.Offset < j.head.Position.Offset
 	}
 	for j.changed.Until(ctx, dirty) == nil && wake.After(ctx, syncDelay) == nil {
 		if err := j.Sync(); err != nil {
@@ -62,7 +92,7 @@ func (j *Journal) KeepSynced(ctx context.Context, failed func(error)) error {
 	return context.Cause(ctx)
 }
 
-// Err returns why the journal must be reset before it can be written, if it must.
+// Err returns why the journal must be rewound or reset before it can be written, if it must.
 func (j *Journal) Err() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -49,7 +49,7 @@ func (j *Journal) commit(mark []byte, durably bool) (stream.Position, error) {
 	if err == nil && durably {
 		j.syncing.Lock()
 		defer j.syncing.Unlock()
-		err = j.syncTo(commit.Position)
+		err = j.syncTo(commit)
 	}
 	if err != nil {
 		return stream.Position{}, err
@@ -122,7 +122,7 @@ func (j *Journal) store(data []byte, end stream.Position) error {
 
 	err := j.makeRoom(len(data))
 	if err == nil && between && int64(tail.Offset-last.base.Offset) >= j.segmentSize() {
-		last, err = j.rotate(tail)
+		last, err = j.rotate()
 	}
 	if err == nil {
 		err = j.writeAt(data, last.fileOffset(tail.Offset))
@@ -164,13 +164,14 @@ func (j *Journal) cut() error {
 }
 
 // rotate begins a segment at the head. The caller holds writing.
-func (j *Journal) rotate(head stream.Position) (segment, error) {
+func (j *Journal) rotate() (segment, error) {
+	head := j.Head()
 	j.syncing.Lock()
 	defer j.syncing.Unlock()
 	if err := errors.Join(j.syncTo(head), j.cut()); err != nil {
 		return segment{}, err
 	}
-	s, file, err := j.createSegment(head)
+	s, file, err := j.createSegment(head.Position)
 	if err != nil {
 		return segment{}, err
 	}
@@ -224,7 +225,7 @@ func (j *Journal) Reset(base stream.Position) error {
 	j.mu.Lock()
 	j.resets++
 	j.segments, j.floor, j.broken = nil, 0, nil
-	j.head, j.tail, j.durable = stream.Commit{Position: base}, base, base
+	j.head, j.tail, j.durable = stream.Commit{Position: base}, base, stream.Commit{Position: base}
 	j.mu.Unlock()
 	if j.file != nil {
 		_ = j.file.Close() // its contents no longer matter

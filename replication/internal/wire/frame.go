@@ -81,12 +81,23 @@ func parseFrame(b []byte) (frame, error) {
 	if checksum(b[:end]) != binary.LittleEndian.Uint32(b[end:]) {
 		return frame{}, fmt.Errorf("%w: it fails its checksum", ErrBadFrame)
 	}
-	f := frame{kind: Kind(b[0]), flags: b[1], size: int(binary.LittleEndian.Uint32(b[2:])), packed: b[frameHeaderSize:end]}
-	if f.size > maxBody || len(f.packed) > f.size {
-		return frame{}, fmt.Errorf("%w: it declares a body of %d bytes and carries %d, with a limit of %d",
-			ErrBadFrame, f.size, len(f.packed), maxBody)
+	size, err := declaredSize(b)
+	if err != nil {
+		return frame{}, err
 	}
-	return f, nil
+	if end-frameHeaderSize > size {
+		return frame{}, fmt.Errorf("%w: it carries more than the %d bytes that it declares", ErrBadFrame, size)
+	}
+	return frame{kind: Kind(b[0]), flags: b[1], size: size, packed: b[frameHeaderSize:end]}, nil
+}
+
+// declaredSize returns the size of the body that follows a header.
+func declaredSize(header []byte) (int, error) {
+	size := binary.LittleEndian.Uint32(header[2:])
+	if size > maxBody {
+		return 0, fmt.Errorf("%w: it declares a body of %d bytes, over the limit of %d", ErrBadFrame, size, maxBody)
+	}
+	return int(size), nil
 }
 
 // appendBody appends the frame's body to dst.

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+
+	"github.com/replagent/replagent/internal/wake"
 )
 
 // Link is a WebSocket to another agent. Any number of goroutines may send,
@@ -20,10 +22,10 @@ type Link struct {
 	packing packing
 
 	life  context.Context
-	close context.CancelFunc
+	close context.CancelCauseFunc
 
-	message lock // held for all frames of a message
-	write   lock // held for one write
+	message wake.Turn // held for all frames of a message
+	write   wake.Turn // held for one write
 	frames  sync.Pool
 	pongs   chan []byte
 	muted   atomic.Int32
@@ -33,21 +35,9 @@ type Link struct {
 	body     []byte // a message
 }
 
-// lock is a mutex whose waiters give up when the link closes.
-type lock chan struct{}
-
-func (l *Link) acquire(m lock) error {
-	select {
-	case m <- struct{}{}:
-		return nil
-	case <-l.life.Done():
-		return net.ErrClosed
-	}
-}
-
 func newLink(ws *websocket.Conn, s *socket) *Link {
-	l := &Link{ws: ws, socket: s, message: make(lock, 1), write: make(lock, 1), pongs: make(chan []byte, 1)}
-	l.life, l.close = context.WithCancel(context.Background())
+	l := &Link{ws: ws, socket: s, message: wake.NewTurn(), write: wake.NewTurn(), pongs: make(chan []byte, 1)}
+	l.life, l.close = context.WithCancelCause(context.Background())
 	ws.SetReadLimit(maxHello)
 	// The library's own handlers write from inside a read, where a full
 	// socket would stop the reading.
@@ -64,7 +54,7 @@ func newLink(ws *websocket.Conn, s *socket) *Link {
 
 // Close ends the link at once, and every call that is blocked on it.
 func (l *Link) Close() {
-	l.close()
+	l.close(net.ErrClosed)
 	_ = l.socket.Close() // there is nothing to flush and nobody to tell
 }
 
@@ -109,10 +99,10 @@ func (l *Link) control(messageType int, data []byte) error {
 	if Muting(l.muted.Load()) == MuteAll {
 		return nil
 	}
-	if err := l.acquire(l.write); err != nil {
+	if err := l.write.Take(l.life); err != nil {
 		return err
 	}
-	defer func() { <-l.write }()
+	defer l.write.Leave()
 	return l.ws.WriteControl(messageType, data, time.Time{})
 }
 

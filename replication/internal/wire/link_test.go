@@ -99,7 +99,7 @@ func TestABadFrameIsRefusedByName(t *testing.T) {
 	for cause, frames := range map[string][][]byte{
 		"fails its checksum":         {changed},
 		"3 bytes are too few":        {{1, 2, 3}},
-		"over the size limit":        {make([]byte, maxFrame+1)},
+		"over the size limit":        {append(beginFrame(nil, testKind, make([]byte, maxBody), false), "and more"...)},
 		"declares a body of 1048576": {testFrame(testKind, make([]byte, 1<<20), 0)},
 		"to the 1000 bytes declared": {declaring(1000, make([]byte, 1<<20))},
 		"where 2000 were declared":   {declaring(2000, make([]byte, 1000))},
@@ -119,6 +119,17 @@ func TestABadFrameIsRefusedByName(t *testing.T) {
 			require.ErrorContains(t, err, cause)
 		})
 	}
+}
+
+func TestALengthThatGrewOnTheWaySwallowsNoLaterMessages(t *testing.T) {
+	dialer, listener := pair(t)
+	const finalBinary, grown = 0x82, 125
+	frame := testFrame(testKind, []byte("hello"), 0)
+	_, err := listener.socket.Write(slices.Concat([]byte{finalBinary, grown}, frame, []byte{finalBinary}))
+	require.NoError(t, err)
+	defer time.AfterFunc(time.Minute, dialer.Close).Stop()
+	_, _, err = dialer.Receive(limits)
+	require.ErrorIs(t, err, ErrBadFrame)
 }
 
 func dialRaw(t *testing.T, address string) (ws *websocket.Conn, challenge []byte) {

@@ -56,20 +56,37 @@ func (l *Link) Receive(limit func(Kind) int) (Kind, []byte, error) {
 
 func (l *Link) readFrame() (frame, error) {
 	messageType, r, err := l.ws.NextReader()
-	buf := bytes.NewBuffer(l.received[:0])
-	if err == nil {
-		_, err = buf.ReadFrom(r)
+	if err == nil && messageType != websocket.BinaryMessage {
+		return frame{}, fmt.Errorf("%w: it is text", ErrBadFrame)
 	}
-	l.received = buf.Bytes()
+	if err == nil {
+		l.received, err = readDeclared(r, l.received)
+	}
 	switch {
+	case errors.Is(err, ErrBadFrame):
+		return frame{}, err
 	case errors.Is(err, websocket.ErrReadLimit):
 		return frame{}, fmt.Errorf("%w: it is over the size limit", ErrBadFrame)
 	case err != nil:
 		return frame{}, closed(err)
-	case messageType != websocket.BinaryMessage:
-		return frame{}, fmt.Errorf("%w: it is text", ErrBadFrame)
 	}
 	return parseFrame(l.received)
+}
+
+// readDeclared reads a frame into buf, and stops once it is longer than its
+// header allows. No checksum covers the WebSocket's own length, and one that has
+// grown on the way would swallow later messages while their bytes fed the idle guard.
+func readDeclared(r io.Reader, buf []byte) ([]byte, error) {
+	read, rest := bytes.NewBuffer(buf[:0]), &io.LimitedReader{R: r, N: frameHeaderSize}
+	if _, err := read.ReadFrom(rest); err != nil || rest.N > 0 {
+		return read.Bytes(), err
+	}
+	size, err := declaredSize(read.Bytes())
+	if err == nil {
+		rest.N = int64(size) + checksumSize + 1
+		_, err = read.ReadFrom(rest)
+	}
+	return read.Bytes(), err
 }
 
 // closed marks a failure of the connection, and drops the library's wording

@@ -43,10 +43,10 @@ func (l *Link) Send(kind Kind, body []byte, mode Mode) error {
 			}
 		}
 		if first {
-			if err := l.acquire(l.message); err != nil {
+			if err := l.message.Take(l.life); err != nil {
 				return err
 			}
-			defer func() { <-l.message }()
+			defer l.message.Leave()
 		}
 
 		var flags byte
@@ -81,10 +81,10 @@ func (l *Link) writeFrame(frame []byte) error {
 		<-l.life.Done()
 		return net.ErrClosed
 	}
-	if err := l.acquire(l.write); err != nil {
+	if err := l.write.Take(l.life); err != nil {
 		return err
 	}
-	defer func() { <-l.write }()
+	defer l.write.Leave()
 	return closed(l.socket.together(func() error { return l.ws.WriteMessage(websocket.BinaryMessage, frame) }))
 }
 
