@@ -46,9 +46,9 @@ func (c *controlLink) confirm(ctx context.Context) error {
 	for told := (held{}); ; {
 		moved, changed, applied, decided := s.journal.Changed(), s.changed.Next(), s.replica.changed.Next(), s.cluster.changed.Next()
 		s.mu.Lock()
-		handover, awaited := c.handover, s.report.Awaited
+		handover := c.handover
 		s.mu.Unlock()
-		if handover || (awaited && s.self.Voter) {
+		if handover || s.replica.awaited.Load() {
 			if err := s.journal.Sync(); err != nil {
 				s.engine.restart(err)
 			}

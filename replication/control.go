@@ -143,6 +143,7 @@ func (c *controlLink) pushedAt(sent time.Duration) {
 
 // reported takes in where the primary stands.
 func (s *standby) reported(r report) {
+	s.replica.awaited.Store(r.Awaited && s.self.Voter)
 	s.update(func() {
 		if r.Head.Offset < s.report.Head.Offset {
 			s.lag = lagClock{}

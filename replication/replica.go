@@ -16,8 +16,13 @@ import (
 	"github.com/replagent/replagent/watchdog"
 )
 
-// lookPeriod is how often an idle target gets to look at its database.
-const lookPeriod = time.Second
+const (
+	// lookPeriod is how often an idle target gets to look at its database.
+	lookPeriod = time.Second
+	// crowdRest lets transactions gather while they come faster than they are applied
+	// one by one, or while applying would take the processor from commits that wait for us.
+	crowdRest = 3 * time.Millisecond
+)
 
 // replica does all the work on a standby's database, one step at a time. It
 // belongs to the agent and not to a session, so a long apply or index build
@@ -39,6 +44,7 @@ type replica struct {
 	changed wake.Signal
 	calling atomic.Bool // a call to the target is under way
 	calls   atomic.Uint64
+	awaited atomic.Bool // the primary's commits wait for this node's journal
 
 	mu   sync.Mutex
 	view view
@@ -232,13 +238,17 @@ func (r *replica) apply(ctx context.Context, from, to stream.Position) error {
 		return err
 	}
 	defer transactions.Close()
-	defer r.call()()
-	err = r.target.Apply(ctx, countedReader{Reader: transactions, work: &r.work}, r.applied, &r.work)
+	counted, done := &countedReader{Reader: transactions, work: &r.work}, r.call()
+	err = r.target.Apply(ctx, counted, r.applied, &r.work)
+	done()
 	if err != nil {
 		return fmt.Errorf("apply after %s: %w", r.look().holding.Position, err)
 	}
 	if r.look().err != nil {
 		r.update(func(v *view) { v.err = nil })
+	}
+	if counted.transactions > 1 || (counted.transactions > 0 && r.awaited.Load()) {
+		_ = wake.After(ctx, crowdRest) // the caller sees that ctx has ended
 	}
 	return nil
 }
@@ -252,10 +262,19 @@ func (r *replica) applied(at stream.Position) {
 // taken for a stall whatever the engine reports.
 type countedReader struct {
 	stream.Reader
-	work *watchdog.Work
+	work         *watchdog.Work
+	transactions int
 }
 
-func (c countedReader) Read(p []byte) (int, error) {
+func (c *countedReader) Next() (stream.Commit, error) {
+	commit, err := c.Reader.Next()
+	if err == nil {
+		c.transactions++
+	}
+	return commit, err
+}
+
+func (c *countedReader) Read(p []byte) (int, error) {
 	n, err := c.Reader.Read(p)
 	c.work.Advance(uint64(n))
 	return n, err

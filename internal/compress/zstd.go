@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// minSize is the size under which a zstd frame's own header eats the gain.
-	minSize = 128
+	// minSize is about a packet. Compressing less delays a lone commit, and saves no packet.
+	minSize = 1 << 10
 	// window covers a batch or a chunk, and bounds each encoder's memory.
 	window = 128 << 10
 	// coders bounds memory on hosts with many cores.

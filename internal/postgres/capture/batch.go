@@ -58,8 +58,8 @@ func readCommit(r *codec.Reader) (end pglogrepl.LSN, at uint64) {
 // handOver waits for a batch with a huge value to be taken, so that the queue never holds two.
 func handOver(ctx context.Context, next *batch, batches chan<- batch) error {
 	full := *next
-	if len(full.messages) == 0 && full.reached == 0 {
-		return nil
+	if full.commits == 0 && full.reached == 0 && len(full.messages) < shortRead {
+		return nil // the rest of the transaction is on its way
 	}
 	*next = batch{messages: make([]byte, 0, min(len(full.messages)*5/4, socketBuffer))}
 	if len(full.messages) > 4*socketBuffer {

@@ -16,7 +16,6 @@ import (
 	"github.com/replagent/replagent/internal/postgres/ddl"
 	"github.com/replagent/replagent/internal/postgres/restore"
 	"github.com/replagent/replagent/internal/postgres/server"
-	"github.com/replagent/replagent/internal/wake"
 	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
 )
@@ -27,8 +26,6 @@ const (
 	// syncPeriod is how often a commit waits for the disk. What a crash undoes is
 	// applied again from the journal, which is kept back to the last such commit.
 	syncPeriod = time.Second
-	// crowdRest lets transactions gather while they come faster than they are applied one by one.
-	crowdRest = 3 * time.Millisecond
 )
 
 // FreshCopy is the way on for a replica that has stopped.
@@ -51,8 +48,6 @@ type replayer struct {
 	// durable the newest position that a crash cannot undo.
 	attempted, durable stream.Position
 	synced             time.Time
-	// merged counts the journal transactions of the last replay.
-	merged int
 }
 
 func (t *Target) openReplayer(ctx context.Context, work *watchdog.Work) (*replayer, error) {
@@ -78,8 +73,7 @@ func (r *replayer) replay(ctx context.Context, transactions stream.Reader, appli
 		}
 		return r.migration.add(ctx, record)
 	}
-	r.merged = 0
-	for began := time.Now(); r.attempted.Offset < r.last; r.merged++ {
+	for began := time.Now(); r.attempted.Offset < r.last; {
 		commit, err := transactions.Next()
 		if errors.Is(err, io.EOF) {
 			break
@@ -136,9 +130,6 @@ func (t *Target) Apply(ctx context.Context, transactions stream.Reader, applied 
 		t.history.Keep(r.durable)
 	case apply.Permanent(err):
 		return t.stop(ctx, err, applied, work)
-	}
-	if err == nil && r.merged > 1 {
-		return wake.After(ctx, crowdRest)
 	}
 	return err
 }
