@@ -15,6 +15,7 @@ func TestManyInsertsKeepEveryCharacter(t *testing.T) {
 	b.from.Exec(t, `
 		INSERT INTO one SELECT chr(g) || 'é' || chr(g) FROM generate_series(1, 127) g;
 		INSERT INTO one VALUES (NULL), (''), ('\N'), ('\.'), (E'\n\\.\n'), (E'\r\n');
+		INSERT INTO one SELECT repeat('x', 5000) || c || repeat('x', 5000) FROM unnest(ARRAY['\', E'\t', E'\n', E'\r']) c;
 		INSERT INTO t (v, b, a) SELECT v, convert_to(v, 'UTF8'), ARRAY[v, NULL] FROM one;
 		INSERT INTO bare SELECT FROM one`)
 	b.requireSame()
@@ -31,4 +32,12 @@ func TestOneUpdateMayKeepSwapAndRekeyRows(t *testing.T) {
 	b.to.Script(t, tamper+"DELETE FROM t WHERE k = 6;")
 	b.from.Exec(t, shuffle)
 	require.ErrorIs(t, b.catchUp(), apply.ErrMismatch)
+}
+
+func TestUpdateOfEveryRowKeepsToastedValuesAndUniqueColumns(t *testing.T) {
+	t.Parallel()
+	b := replica(t, `CREATE TABLE t (k int PRIMARY KEY, u int UNIQUE, v text, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
+		INSERT INTO t SELECT g, g, repeat('v', 1000), CASE WHEN g % 50 = 0 THEN repeat(md5(g::text), 100) END FROM generate_series(1, 12000) g`)
+	b.from.Exec(t, "UPDATE t SET v = v || k; UPDATE t SET u = -u, k = -k WHERE k % 7 = 0; UPDATE t SET u = 12001 - u WHERE u > 0 AND 12001 - u IN (SELECT -u FROM t)")
+	b.requireSame()
 }

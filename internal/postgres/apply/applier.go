@@ -16,7 +16,7 @@ import (
 )
 
 // gatherBytes is how much is gathered before it is sent, counting what holds each value.
-const gatherBytes = 4 << 20
+const gatherBytes = 8 << 20
 
 // ErrMismatch means that the standby's rows are not what the stream expects.
 var ErrMismatch = errors.New("the standby's rows differ from the primary's")
@@ -34,7 +34,9 @@ type Applier struct {
 	// altered is set while tables and bound may be out of date.
 	altered bool
 
+	// touched has changes that wait, and written has had some in this transaction.
 	touched   []*table
+	written   map[*table]bool
 	sequences map[string]change.Sequence
 	arena     arena
 	row, old  []change.Value
@@ -54,6 +56,7 @@ func Open(ctx context.Context, db *server.DB, path string, work *watchdog.Work) 
 	}
 	a := &Applier{
 		session: s, tables: map[schema.Name]*table{}, bound: map[*change.Relation]binding{}, sequences: map[string]change.Sequence{},
+		written: map[*table]bool{},
 	}
 	tables, err := readTables(ctx, db, work)
 	if err != nil {
@@ -124,7 +127,7 @@ func (a *Applier) bind(ctx context.Context, relation *change.Relation) (b bindin
 
 func (a *Applier) touch(t *table) {
 	if !t.touched {
-		t.touched, a.touched = true, append(a.touched, t)
+		t.touched, a.written[t], a.touched = true, true, append(a.touched, t)
 	}
 }
 
@@ -173,7 +176,12 @@ func (a *Applier) Commit(ctx context.Context, durable bool, update string, value
 		array.Add([]byte(value))
 	}
 	last := statement{task: "record the position", sql: update, arrays: []codec.TextArray{array}, rows: 1}
-	return a.session.commit(ctx, append(a.statements(), last), durable)
+	err := a.session.commit(ctx, append(a.statements(), last), durable)
+	for t := range a.written {
+		t.cramped.Store(false)
+	}
+	clear(a.written)
+	return err
 }
 
 // Permanent reports whether an error would come again at the same change.

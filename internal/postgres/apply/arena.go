@@ -1,6 +1,10 @@
 package apply
 
-import "github.com/replagent/replagent/internal/postgres/change"
+import (
+	"slices"
+
+	"github.com/replagent/replagent/internal/postgres/change"
+)
 
 const (
 	arenaBytes  = 256 << 10
@@ -12,41 +16,56 @@ const (
 
 // arena keeps copies of rows in a few large blocks.
 type arena struct {
-	bytes  []byte
-	values []change.Value
+	bytes  blocks[byte]
+	values blocks[change.Value]
 	size   int
 }
 
 func (a *arena) keep(row []change.Value) []change.Value {
-	if a.values == nil || cap(a.values)-len(a.values) < len(row) {
-		a.values = make([]change.Value, 0, arenaValues)
-	}
-	start := len(a.values)
-	for _, value := range row {
-		if value.Text != nil {
-			value.Text = a.keepText(value.Text)
+	kept := a.values.keep(row, arenaValues)
+	for i, value := range kept {
+		if a.size += len(value.Text); value.Text != nil && len(value.Text) <= change.SharedRecord {
+			kept[i].Text = a.bytes.keep(value.Text, arenaBytes)
 		}
-		a.values = append(a.values, value)
 	}
 	a.size += rowCost + valueCost*len(row)
-	return a.values[start:len(a.values):len(a.values)]
-}
-
-func (a *arena) keepText(text []byte) []byte {
-	a.size += len(text)
-	if len(text) > change.SharedRecord {
-		return text
-	}
-	if a.bytes == nil || cap(a.bytes)-len(a.bytes) < len(text) {
-		a.bytes = make([]byte, 0, arenaBytes)
-	}
-	start := len(a.bytes)
-	a.bytes = append(a.bytes, text...)
-	return a.bytes[start:len(a.bytes):len(a.bytes)]
+	return kept
 }
 
 // reset lets go of every row.
 func (a *arena) reset() {
-	clear(a.values)
-	a.bytes, a.values, a.size = a.bytes[:0], a.values[:0], 0
+	for _, block := range a.values.all {
+		clear(block) // a large value has memory of its own
+	}
+	a.bytes.reset()
+	a.values.reset()
+	a.size = 0
+}
+
+// blocks is memory that is filled in order, and used again.
+type blocks[T byte | change.Value] struct {
+	all     [][]T
+	current int
+}
+
+// keep returns a copy of items, which is never nil. A block holds size of them.
+func (b *blocks[T]) keep(items []T, size int) []T {
+	if b.current < len(b.all) && len(b.all[b.current])+len(items) > size {
+		b.current++
+	}
+	if b.current == len(b.all) {
+		b.all = append(b.all, make([]T, 0, size))
+	}
+	block := append(b.all[b.current], items...)
+	b.all[b.current] = block
+	return block[len(block)-len(items) : len(block) : len(block)]
+}
+
+// reset keeps the blocks that were in use, so that memory follows the load down.
+func (b *blocks[T]) reset() {
+	b.all = slices.Delete(b.all, min(b.current+1, len(b.all)), len(b.all))
+	for i := range b.all {
+		b.all[i] = b.all[i][:0]
+	}
+	b.current = 0
 }

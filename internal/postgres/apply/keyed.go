@@ -100,14 +100,20 @@ func (k *keyed) statements(t *table) []statement {
 	slices.SortFunc(changed, func(a, b entry) int { return strings.Compare(a.was, b.was) })
 
 	deletes, updates, moves := newRows(0, len(k.key)), newRows(len(t.Columns), 0), newRows(len(t.Columns), len(k.key))
+	replace := t.cramped.Load() && len(changed) >= sampleRows
 	for _, e := range changed {
 		switch {
 		case e.row == nil:
 			deletes.add(nil, e.was, false)
+			continue
+		case replace && !slices.ContainsFunc(e.row, func(v change.Value) bool { return v.Unchanged }):
+			deletes.add(nil, e.was, false)
+			added = append(added, e.row)
+			continue
 		case !e.moved:
 			updates.add(e.row, "", false)
 		}
-		if e.row != nil && (e.moved || len(t.Contended) > 0) {
+		if e.moved || len(t.Contended) > 0 {
 			moves.add(e.row, e.was, e.moved)
 		}
 	}
@@ -116,5 +122,5 @@ func (k *keyed) statements(t *table) []statement {
 		// Whether a contended column has changed, only the server can tell.
 		update[0].rows, move[0].remainder = anyRows, true
 	}
-	return slices.Concat(t.statement(deleteByKey, deletes), update, move, t.inserts(added))
+	return slices.Concat(t.statement(deleteByKey, deletes), update, move, t.sample(updates.count()), t.inserts(added))
 }

@@ -1,20 +1,29 @@
 package apply
 
 import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
 	"github.com/replagent/replagent/internal/postgres/change"
+	"github.com/replagent/replagent/internal/postgres/schema"
 )
 
 const (
-	// loadRows is the number of rows from which COPY, which writes a page of them at
-	// a time, repays the round trips that it takes.
-	loadRows = 64
-	// loadBytes keeps escaping from taking a huge row past the server's limit for a line.
-	loadBytes = 64 << 20
+	// COPY writes a page of rows at a time, and copies their values less often. From
+	// loadRows or loadBytes on, that repays the round trips that it takes.
+	loadRows, loadBytes = 64, 256 << 10
+	// maxLoadBytes keeps escaping from taking a huge row past the server's limit for a line.
+	maxLoadBytes = 64 << 20
+	// sampleRows is the number of updates from which the server is asked how they went.
+	sampleRows = 1000
 )
 
 // inserts returns the statement, if any, that adds rows to the table.
 func (t *table) inserts(added [][]change.Value) []statement {
-	if size := textSize(added); len(added) >= loadRows && size < loadBytes && !t.Code && len(t.Columns) > 0 {
+	size := textSize(added)
+	if (len(added) >= loadRows || size >= loadBytes) && size < maxLoadBytes && !t.Code && len(t.Columns) > 0 {
 		lines := make([]byte, 0, size+size/16)
 		for _, row := range added {
 			lines = appendLine(lines, row)
@@ -26,6 +35,19 @@ func (t *table) inserts(added [][]change.Value) []statement {
 		r.add(row, "", false)
 	}
 	return t.statement(insert, r)
+}
+
+// sample returns the statement, if any, that finds out whether the table is cramped. An update
+// that leaves its page writes to every index, and then takes longer than a delete and a COPY.
+// That would check a domain's values again, which the primary did not.
+func (t *table) sample(updated int) []statement {
+	if updated < sampleRows || t.Code || slices.ContainsFunc(t.Columns, func(c schema.Column) bool { return c.Type != c.Base }) {
+		return nil
+	}
+	return []statement{{
+		task: "update " + t.String(), rows: anyRows, then: func(touched int64) { t.cramped.Store(touched > 0) },
+		sql: fmt.Sprintf("SELECT WHERE 4 * pg_stat_get_xact_tuples_hot_updated(%d) < pg_stat_get_xact_tuples_updated(%[1]d)", t.OID),
+	}}
 }
 
 func textSize(rows [][]change.Value) (size int) {
@@ -44,31 +66,29 @@ func appendLine(out []byte, row []change.Value) []byte {
 		if value.Text == nil {
 			out = append(out, `\N`...)
 		}
-		plain := 0
-		for i, b := range value.Text {
-			if b > '\r' && b != '\\' {
-				continue
-			}
-			if letter := escape(b); letter != 0 {
-				out, plain = append(append(out, value.Text[plain:i]...), '\\', letter), i+1
-			}
-		}
-		out = append(append(out, value.Text[plain:]...), '\t')
+		out = append(appendEscaped(out, value.Text), '\t')
 	}
 	out[len(out)-1] = '\n'
 	return out
 }
 
-func escape(b byte) byte {
-	switch b {
-	case '\\':
-		return '\\'
-	case '\t':
-		return 't'
-	case '\n':
-		return 'n'
-	case '\r':
-		return 'r'
+func appendEscaped(out, text []byte) []byte {
+	const special, letters = "\\\t\n\r", `\tnr`
+	// Most of a long value has nothing to escape, which a search finds out many bytes at a time.
+	const searched = 256
+	for piece := range slices.Chunk(text, 16*searched) {
+		plain := 0
+		if len(piece) < searched || slices.ContainsFunc([]byte(special), func(b byte) bool { return bytes.IndexByte(piece, b) >= 0 }) {
+			for i, b := range piece {
+				if b > '\r' && b != '\\' {
+					continue
+				}
+				if n := strings.IndexByte(special, b); n >= 0 {
+					out, plain = append(append(out, piece[plain:i]...), '\\', letters[n]), i+1
+				}
+			}
+		}
+		out = append(out, piece[plain:]...)
 	}
-	return 0
+	return out
 }

@@ -18,7 +18,7 @@ import (
 
 const (
 	anyRows     = -1
-	maxPrepared = 512
+	maxPrepared = 2048
 	// preparedRows is the most rows for which a kept plan is used. It may date
 	// from when the table was tiny, and for more rows planning costs little.
 	preparedRows = 32
@@ -37,15 +37,19 @@ type statement struct {
 	// it counts towards them, and it is left out when that has touched them all.
 	rows      int64
 	remainder bool
+	// then, if set, is told how many it did touch.
+	then func(touched int64)
 }
 
 // session is the applier's connection, with at most one batch of statements under way.
 type session struct {
-	db       *server.DB
-	conn     *pgx.Conn
-	path     []byte
-	work     *watchdog.Work
-	prepared map[string]*pgconn.StatementDescription
+	db   *server.DB
+	conn *pgx.Conn
+	path []byte
+	work *watchdog.Work
+	// prepared has the statements seen so far, each with its name on the server if it has one.
+	prepared map[string]string
+	named    int
 	begun    bool
 	// running delivers the result of the batch under way, which cancel ends.
 	running chan error
@@ -61,7 +65,7 @@ func connect(ctx context.Context, db *server.DB, path string, work *watchdog.Wor
 	if err != nil {
 		return nil, err
 	}
-	return &session{db: db, conn: conn, path: []byte(path), work: work, prepared: map[string]*pgconn.StatementDescription{}}, nil
+	return &session{db: db, conn: conn, path: []byte(path), work: work, prepared: map[string]string{}}, nil
 }
 
 func (s *session) close() {
@@ -175,12 +179,15 @@ func (s *session) send(ctx context.Context, statements []statement) (touched int
 		if err != nil {
 			return 0, fmt.Errorf("%s: %w", st.task, err)
 		}
+		if st.then != nil {
+			st.then(touched)
+		}
 		s.work.Advance(1)
 	}
 	return touched, results.Close()
 }
 
-func (s *session) queue(ctx context.Context, batch *pgconn.Batch, st statement) (err error) {
+func (s *session) queue(ctx context.Context, batch *pgconn.Batch, st statement) error {
 	sql, binary := st.sql, []int16{pgx.BinaryFormatCode}
 	var params [][]byte
 	if st.owner != 0 {
@@ -192,19 +199,25 @@ func (s *session) queue(ctx context.Context, batch *pgconn.Batch, st statement) 
 		for i := range st.arrays {
 			params = append(params, st.arrays[i].Encode())
 		}
-		if len(params) > 0 && st.arrays[0].Len() > preparedRows {
-			batch.ExecParams(sql, params, nil, binary, nil)
-			return nil
-		}
 	}
-	prepared := s.prepared[sql]
-	if prepared == nil {
-		if prepared, err = s.conn.PgConn().Prepare(ctx, "apply"+strconv.Itoa(len(s.prepared)), sql, nil); err != nil {
+	// Most of a backlog's statements are never needed again, so one is prepared when it comes back.
+	prepared, seen := s.prepared[sql]
+	if !seen {
+		s.prepared[sql] = ""
+	}
+	if !seen || (st.owner == 0 && len(params) > 0 && st.arrays[0].Len() > preparedRows) {
+		batch.ExecParams(sql, params, nil, binary, nil)
+		return nil
+	}
+	if prepared == "" {
+		s.named++
+		prepared = "apply" + strconv.Itoa(s.named)
+		if _, err := s.conn.PgConn().Prepare(ctx, prepared, sql, nil); err != nil {
 			return err
 		}
 		s.prepared[sql] = prepared
 	}
-	batch.ExecPrepared(prepared.Name, params, binary, nil)
+	batch.ExecPrepared(prepared, params, binary, nil)
 	return nil
 }
 

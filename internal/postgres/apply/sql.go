@@ -48,7 +48,7 @@ func (v variant) statement(t *schema.Table) statement {
 	case insert:
 		s.task, s.sql = "insert into", b.insert("SELECT "+b.Each(given)+" FROM "+b.source(len(t.Columns), 0))
 	case deleteByKey:
-		s.task, s.sql = "delete from", fmt.Sprintf("DELETE FROM ONLY %s t USING %s WHERE %s", t.SQL(), b.source(0, len(t.Key)), b.wasKey())
+		s.task, s.sql = "delete from", b.delete()
 	case moveByKey:
 		s.task, s.sql = "update", b.move()
 	case updateByKey:
@@ -112,6 +112,16 @@ func (b builder) wasKey() string {
 
 func (b builder) insert(query string) string {
 	return "INSERT INTO " + b.Target() + " OVERRIDING SYSTEM VALUE " + query
+}
+
+// delete gives the index all keys at once where it can, which spares it a descent for each.
+// The flags are named only so that their parameter has a type.
+func (b builder) delete() string {
+	if k, c := b.Key[0], b.Columns[b.Key[0].Column]; len(b.Key) == 1 && c.Scalar() {
+		return fmt.Sprintf("DELETE FROM ONLY %s t WHERE %s %s ANY ((%s)::%s[]%s) AND %s IS NOT NULL",
+			b.SQL(), c.Stored(), k.Equal, b.array(1), c.Base, k.Collate, b.array(0))
+	}
+	return fmt.Sprintf("DELETE FROM ONLY %s t USING %s WHERE %s", b.SQL(), b.source(0, len(b.Key)), b.wasKey())
 }
 
 // uncontended is the condition that an update leaves the contended columns as they are.

@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 
@@ -28,6 +29,8 @@ type table struct {
 	rows             gathered
 	touched, cleared bool
 	known            map[variant]statement
+	// cramped is set, until the transaction ends, once its updates are seen to find no room in their pages.
+	cramped atomic.Bool
 }
 
 func newTable(t *schema.Table) *table {

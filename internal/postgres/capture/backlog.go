@@ -23,8 +23,9 @@ const (
 		SELECT pg_current_wal_flush_lsn() - confirmed_flush_lsn >= $1 AND pg_current_wal_flush_lsn() - restart_lsn <= $2,
 		  pg_current_wal_flush_lsn()::text
 		FROM pg_replication_slots WHERE slot_name = ` + server.SlotName
-	peekQuery = `SELECT data FROM pg_logical_slot_peek_binary_changes(` + server.SlotName + `, $1, NULL,
-		'proto_version', '1', 'publication_names', '` + server.Name + `')`
+	// peek gives the messages that the slot would send, up to a place or a number of them.
+	peek = ` FROM pg_logical_slot_peek_binary_changes(` + server.SlotName + `, $1::text::pg_lsn, $2,
+	  'proto_version', '1', 'publication_names', '` + server.Name + `')`
 )
 
 // readBacklog passes on what has gathered in the slot, and leaves the slot where
@@ -49,8 +50,11 @@ func (c *Capturer) readBacklog(ctx context.Context, batches chan<- batch, readin
 	defer server.Close(conn)
 	defer c.db.Watch(ctx, conn.PgConn().PID(), task, work)()
 
+	if err := server.Exec(ctx, conn, decodingMemory); err != nil {
+		return 0, fmt.Errorf("%s: %w", task, err)
+	}
 	reading()
-	rows := conn.PgConn().ExecParams(ctx, peekQuery, [][]byte{[]byte(upTo)}, nil, nil, []int16{pgx.BinaryFormatCode})
+	rows := conn.PgConn().ExecParams(ctx, "SELECT data"+peek, [][]byte{[]byte(upTo), nil}, nil, nil, []int16{pgx.BinaryFormatCode})
 	next, begun := batch{patience: maxPatience}, false
 	for rows.NextRow() {
 		message := rows.Values()[0]

@@ -16,9 +16,6 @@ import (
 )
 
 const (
-	// peek gives the messages that the slot would send, up to a place or a number of them.
-	peek = ` FROM pg_logical_slot_peek_binary_changes(` + server.SlotName + `, $1::text::pg_lsn, $2,
-	  'proto_version', '1', 'publication_names', '` + server.Name + `')`
 	peekLimit = 10_000
 
 	commitQuery = `SELECT data` + peek + ` WHERE get_byte(data, 0) = ascii('C') AND lsn = $1::text::pg_lsn`
@@ -100,9 +97,9 @@ func unjournaled(ctx context.Context, conn *pgx.Conn, last mark, confirmed pglog
 			return "", fmt.Errorf("read the slot: %w", err)
 		}
 		if !slices.ContainsFunc(commits, func(message []byte) bool {
-			r := codec.NewReader(message)
-			r.Take(18) // the kind, flags, and where the record starts and ends
-			return r.Fixed(8) == last.Time
+			r := codec.NewReader(message[1:])
+			_, at := readCommit(&r)
+			return at == last.Time
 		}) {
 			return restored, nil
 		}

@@ -113,11 +113,16 @@ func (w *walsender) createSlot(ctx context.Context, name string) (pglogrepl.LSN,
 	return pglogrepl.ParseLSN(made.ConsistentPoint)
 }
 
+// decodingMemory lets decoding hold a transaction of up to a quarter of the server's shared
+// buffers, or 1 GiB. One that spills to disk takes three more system calls for each row.
+const decodingMemory = `SELECT set_config('logical_decoding_work_mem', (greatest(pg_size_bytes(current_setting('logical_decoding_work_mem')),
+	least(pg_size_bytes(current_setting('shared_buffers')) / 4, 1 << 30)) / 1024)::text, false)`
+
 // start begins after a commit, or else where the slot was last confirmed. Logical
 // messages are not asked for: any role can emit them.
 func (w *walsender) start(ctx context.Context, slot string, after pglogrepl.LSN) error {
 	// This is the name that synchronous_standby_names has, if commits wait for a majority.
-	if err := w.conn.Exec(ctx, "SET application_name = "+server.Literal(slot)).Close(); err != nil {
+	if err := w.conn.Exec(ctx, decodingMemory+"; SET application_name = "+server.Literal(slot)).Close(); err != nil {
 		return fmt.Errorf("name the walsender: %w", err)
 	}
 	err := pglogrepl.StartReplication(ctx, w.conn, slot, after, pglogrepl.StartReplicationOptions{

@@ -159,11 +159,18 @@ func (t *Table) RestoreIdentity(before string) string {
 }
 
 func readColumns(ctx context.Context, conn *pgx.Conn, tables map[uint32]*Table, oids []uint32, pure pureFunctions) error {
-	all, err := readTypes(ctx, conn, pure)
+	rows, err := server.Rows[columnRow](ctx, conn, columnsQuery, oids)
 	if err != nil {
 		return err
 	}
-	rows, err := server.Rows[columnRow](ctx, conn, columnsQuery, oids)
+	used := make([]uint32, len(rows))
+	for i, row := range rows {
+		used[i] = row.Type
+	}
+	all, err := readTypes(ctx, conn, used, pure)
+	if err != nil {
+		return err
+	}
 	for _, row := range rows {
 		t := tables[row.Table]
 		t.Code = t.Code || all.runsCode(row.Type) || !pure.inert(row.Tree)
@@ -178,5 +185,5 @@ func readColumns(ctx context.Context, conn *pgx.Conn, tables map[uint32]*Table, 
 		all.describe(&c)
 		t.Columns = append(t.Columns, c)
 	}
-	return err
+	return nil
 }

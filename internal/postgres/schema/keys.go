@@ -55,6 +55,9 @@ type indexRow struct {
 // The types whose = holds between a value and its own text read back.
 var probeType = regexp.MustCompile(`^pg_catalog\."?(int[248]|uuid|text|varchar|date|timestamp|timestamptz|numeric)"?$`)
 
+// Scalar reports whether the column has one of a few built-in types that any value can be looked up by.
+func (c Column) Scalar() bool { return probeType.MatchString(c.Base) }
+
 func readIndexes(ctx context.Context, conn *pgx.Conn, tables map[uint32]*Table, oids []uint32, pure pureFunctions) error {
 	rows, err := server.Rows[indexRow](ctx, conn, indexesQuery, oids)
 	for _, index := range rows {
@@ -63,7 +66,7 @@ func readIndexes(ctx context.Context, conn *pgx.Conn, tables map[uint32]*Table, 
 		if index.Identity {
 			t.Identity = "USING INDEX " + server.Ident(index.Name)
 		}
-		if first := t.column(index.Numbers[0]); t.Probe < 0 && index.Plain && first >= 0 && probeType.MatchString(t.Columns[first].Base) {
+		if first := t.column(index.Numbers[0]); t.Probe < 0 && index.Plain && first >= 0 && t.Columns[first].Scalar() {
 			t.Probe = first
 		}
 		if !t.adoptKey(index) && index.Exclusive {
@@ -72,7 +75,7 @@ func readIndexes(ctx context.Context, conn *pgx.Conn, tables map[uint32]*Table, 
 	}
 	for _, t := range tables {
 		for i, c := range t.Columns {
-			if t.Probe < 0 && probeType.MatchString(c.Base) {
+			if t.Probe < 0 && c.Scalar() {
 				t.Probe = i
 			}
 			if c.Always {

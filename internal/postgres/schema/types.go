@@ -27,7 +27,8 @@ const typesQuery = `
 	    SELECT FROM pg_cast WHERE castsource = s.oid AND casttarget = t.oid AND oid >= 16384 AND castmethod <> 'i') ORDER BY s.oid LIMIT 1),
 	    'pg_catalog.text')
 	FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace
-	LEFT JOIN (SELECT unnest(ARRAY[rngtypid, rngmultitypid]) AS oid, rngsubtype, rngsubdiff FROM pg_range) r ON r.oid = t.oid`
+	LEFT JOIN (SELECT unnest(ARRAY[rngtypid, rngmultitypid]) AS oid, rngsubtype, rngsubdiff FROM pg_range) r ON r.oid = t.oid
+	WHERE t.oid = ANY ($1)`
 
 type typeRow struct {
 	OID      uint32
@@ -40,17 +41,26 @@ type typeRow struct {
 	Carrier  string
 }
 
-// types is the database's type system.
+// types is part of the database's type system.
 type types map[uint32]typeRow
 
-func readTypes(ctx context.Context, conn *pgx.Conn, pure pureFunctions) (types, error) {
-	rows, err := server.Rows[typeRow](ctx, conn, typesQuery)
-	all := make(types, len(rows))
-	for _, row := range rows {
-		row.Code = row.Code || !pure.inert(row.Checks)
-		all[row.OID] = row
+// readTypes describes some types, and all that they are built from.
+func readTypes(ctx context.Context, conn *pgx.Conn, wanted []uint32, pure pureFunctions) (types, error) {
+	all := types{}
+	for len(wanted) > 0 {
+		slices.Sort(wanted)
+		rows, err := server.Rows[typeRow](ctx, conn, typesQuery, slices.Compact(wanted))
+		if err != nil {
+			return nil, err
+		}
+		wanted = nil
+		for _, row := range rows {
+			row.Code = row.Code || !pure.inert(row.Checks)
+			all[row.OID], wanted = row, append(wanted, row.Parts...)
+		}
+		wanted = slices.DeleteFunc(wanted, func(oid uint32) bool { return all[oid].OID != 0 })
 	}
-	return all, err
+	return all, nil
 }
 
 // contains reports whether a type, or any that it is built from, passes a test.

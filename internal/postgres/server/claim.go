@@ -21,7 +21,7 @@ const (
 
 	// claimPatience covers the time that the server takes to notice a killed agent.
 	claimPatience  = 2 * time.Second
-	lockPoll       = 20 * time.Millisecond
+	lockPoll       = 5 * time.Millisecond
 	controlTimeout = 10 * time.Second
 )
 
