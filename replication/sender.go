@@ -9,6 +9,7 @@ import (
 
 	"github.com/replagent/replagent/copy"
 	"github.com/replagent/replagent/internal/journal"
+	"github.com/replagent/replagent/internal/wake"
 	"github.com/replagent/replagent/replication/internal/wire"
 	"github.com/replagent/replagent/replication/stream"
 )
@@ -124,11 +125,15 @@ func (d *sender) stream(ctx context.Context, from stream.Position) error {
 	}
 	defer batches.Close()
 
+	var last time.Time
 	for sent := int64(0); ; {
 		moved := d.journal.Changed()
 		run, err := batches.Next()
 		switch {
 		case errors.Is(err, io.EOF):
+			if rest := d.gap() - time.Since(last); rest > 0 && wake.After(ctx, rest) != nil {
+				return nil
+			}
 			select {
 			case <-moved:
 				continue
@@ -144,6 +149,27 @@ func (d *sender) stream(ctx context.Context, from stream.Position) error {
 		if err := d.link.Send(kindBatches, run, wire.Mode{Packed: true, Bulk: true}); err != nil {
 			return err
 		}
-		sent++
+		sent, last = sent+1, time.Now()
 	}
+}
+
+// Each standby beyond fewStandbys adds gapStep, up to maxGap, to the time between two sends to any of them.
+const fewStandbys, gapStep, maxGap = 2, time.Millisecond, 10 * time.Millisecond
+
+// gap returns how long commits gather after a send, so that what many standbys cost
+// the primary does not rise with the rate of commits. Those that wait for this one never do.
+func (d *sender) gap() time.Duration {
+	p := d.primary
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.condition.awaited && d.peer.member.Voter {
+		return 0
+	}
+	standbys := 0
+	for _, peer := range p.peers {
+		if peer.session != nil {
+			standbys++
+		}
+	}
+	return min(time.Duration(standbys-fewStandbys)*gapStep, maxGap)
 }
