@@ -37,8 +37,8 @@ type counts = map[replication.Cause]int
 func bubble(t *testing.T, test func(t *testing.T)) {
 	t.Helper()
 	// The coders are shared, so their channels must be made outside any bubble.
-	packed := compress.Pack(nil, make([]byte, 1000))
-	require.NoError(t, compress.Unpack(make([]byte, 1000), packed))
+	packed := compress.Pack(nil, make([]byte, 1<<12))
+	require.NoError(t, compress.Unpack(make([]byte, 1<<12), packed))
 	synctest.Test(t, test)
 }
 

@@ -171,5 +171,5 @@ func (d *sender) gap() time.Duration {
 			standbys++
 		}
 	}
-	return min(time.Duration(standbys-fewStandbys)*gapStep, maxGap)
+	return min(time.Duration(max(standbys-fewStandbys, 0))*gapStep, maxGap)
 }
