@@ -3,7 +3,9 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -71,14 +73,26 @@ func (r replicator) contender(template *sqlitedb.DB, over network, measure func(
 			p.awaitAnswer("SELECT n FROM newest", 0)
 		})
 		figures := measure(p)
-		harness.Retry(t, "the replica to equal the source", func() error {
-			if source, replica := p.source.Fingerprint(), p.replica.Fingerprint(); source != replica {
-				return fmt.Errorf("%s is not %s", replica, source)
-			}
-			return nil
-		})
+		requireSamePages(t, p.source, p.replica)
 		return figures
 	}}
+}
+
+// requireSamePages compares the files after a whole checkpoint of each, but for
+// the counters in their headers.
+func requireSamePages(t harness.T, source, replica *sqlitedb.DB) {
+	harness.Retry(t, "the replica to equal the source", func() error {
+		for _, db := range []*sqlitedb.DB{source, replica} {
+			if frames := strings.Split(db.Shell("PRAGMA wal_checkpoint;"), "|"); frames[0] != "0" || frames[1] != frames[2] {
+				return fmt.Errorf("the checkpoint of %s ended at %s", db.Path, frames)
+			}
+		}
+		// Closing the files in this process would drop the locks of its connections.
+		if out, err := exec.CommandContext(t.Context(), "cmp", "--ignore-initial=100", source.Path, replica.Path).CombinedOutput(); err != nil {
+			return fmt.Errorf("%w: %s", err, out)
+		}
+		return nil
+	})
 }
 
 func (p *sqlitePair) metered(work func()) (time.Duration, []figure) {

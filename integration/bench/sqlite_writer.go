@@ -31,8 +31,10 @@ func sqliteWriterCase() benchCase {
 		}
 		b.compare(fmt.Sprintf("one row a commit, with no busy timeout, for %s", span), 5,
 			contender{name: "no replication", measure: func(t harness.T) []figure {
-				figures, _ := writeFlatOut(t, clone(t, template), span)
-				return figures
+				var figures []figure
+				db := clone(t, template)
+				_, used := metered(t, func() []party { return nil }, func() { figures, _ = writeFlatOut(t, db, span) })
+				return append(figures, used...)
 			}},
 			replagent().contender(template, network{}, measure),
 			litestream(b, defaultPoll).contender(template, network{}, measure))
