@@ -41,11 +41,12 @@ func litestream(b *bench, poll time.Duration) replicator {
 	name := fmt.Sprintf("Litestream %s, %s polls", output(b, program, "version"), poll)
 	return replicator{name: name, start: func(p *sqlitePair) {
 		settings, store := configureLitestream(p.t, p.source, poll)
-		p.startSender = func() { p.sender = harness.Spawn(p.t, exec.Command(program, "replicate", "-config", settings)) }
+		p.startSender = func() { p.sender = spawnLogged(p.t, exec.Command(program, "replicate", "-config", settings)) }
 		p.status = func() { output(p.t, program, "status", "-config", settings) }
-		p.pause = func() { terminate(p.receiver) }
-		p.resume = func() {
-			p.receiver = harness.Spawn(p.t, exec.Command(program, "restore", "-config", settings,
+		// Once it has followed past the latest snapshot, a receiver that has ended refuses to go on.
+		p.pause, p.resume = func() { p.receiver.Freeze() }, func() { p.receiver.Thaw() }
+		p.startReceiver = func() {
+			p.receiver = spawnLogged(p.t, exec.Command(program, "restore", "-config", settings,
 				"-f", "-follow-interval", poll.String(), "-o", p.replica.Path, p.source.Path))
 		}
 		p.startSender()
@@ -54,12 +55,7 @@ func litestream(b *bench, poll time.Duration) replicator {
 			files, _ := filepath.Glob(filepath.Join(store, "ltx", "*", "*.ltx"))
 			return len(files) > 0
 		})
-		p.resume()
-		p.t.Cleanup(func() {
-			if p.t.Failed() {
-				p.t.Logf("litestream replicate:\n%s\nlitestream restore:\n%s", p.sender.Stderr(), p.receiver.Stderr())
-			}
-		})
+		p.startReceiver()
 	}}
 }
 
@@ -77,6 +73,17 @@ func litestreamOnce(b *bench, template *sqlitedb.DB) contender {
 		sqlitedb.RequireEqual(t, source, replica)
 		return []figure{{readableAfter, took.Seconds()}}
 	}}
+}
+
+// spawnLogged shows what the process printed if the round fails.
+func spawnLogged(t harness.T, cmd *exec.Cmd) *harness.Process {
+	p := harness.Spawn(t, cmd)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("%s:\n%s", cmd, p.Stderr())
+		}
+	})
+	return p
 }
 
 func configureLitestream(t harness.T, source *sqlitedb.DB, poll time.Duration) (settings, store string) {

@@ -36,8 +36,8 @@ type sqlitePair struct {
 	sender, receiver *harness.Process
 	// pause stops the receiver, and resume has it catch up.
 	pause, resume func()
-	// startSender follows the end of the sender, and status runs the command that reports on it.
-	startSender, status func()
+	// startSender and startReceiver start a new process, and status runs the command that reports on the sender.
+	startSender, startReceiver, status func()
 	// primary and standby are nil for the peers.
 	primary, standby *harness.Agent
 }
@@ -54,12 +54,12 @@ func replagent() replicator {
 		p.startSender()
 		p.status = func() { timeCommand(p.t, p.primary, "status") }
 		p.standby = harness.NewStandby(p.t, p.primary, harness.Options{DB: p.replica.Path, Via: p.path.addr, Plain: true})
-		p.pause = p.standby.Stop
-		p.resume = func() {
+		p.startReceiver = func() {
 			p.standby.Start()
 			p.receiver = p.standby.Process
 		}
-		p.resume()
+		p.pause, p.resume = p.standby.Stop, p.startReceiver
+		p.startReceiver()
 	}}
 }
 
@@ -73,6 +73,9 @@ func (r replicator) contender(template *sqlitedb.DB, over network, measure func(
 			p.awaitAnswer("SELECT n FROM newest", 0)
 		})
 		figures := measure(p)
+		if p.sender != nil {
+			terminate(p.sender) // Litestream's would keep a checkpoint from ending.
+		}
 		requireSamePages(t, p.source, p.replica)
 		return figures
 	}}
@@ -82,6 +85,7 @@ func (r replicator) contender(template *sqlitedb.DB, over network, measure func(
 // the counters in their headers.
 func requireSamePages(t harness.T, source, replica *sqlitedb.DB) {
 	harness.Retry(t, "the replica to equal the source", func() error {
+		require.NoError(t, t.Context().Err())
 		for _, db := range []*sqlitedb.DB{source, replica} {
 			if frames := strings.Split(db.Shell("PRAGMA wal_checkpoint;"), "|"); frames[0] != "0" || frames[1] != frames[2] {
 				return fmt.Errorf("the checkpoint of %s ended at %s", db.Path, frames)

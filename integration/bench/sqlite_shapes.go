@@ -58,7 +58,7 @@ func sqliteShapes() []sqliteShape {
 	return []sqliteShape{
 		{name: "bulk", about: "orders, and a bulk UPDATE, INSERT and DELETE", size: size, load: bulk},
 		{name: "scattered", about: "orders, and commits of one row each", size: size, load: scattered},
-		{name: "pages-512", about: "orders in pages of 512 bytes, changed in bulk", size: size, pageSize: 512, load: bulk},
+		{name: "pages-512", about: "orders in pages of 512 bytes, changed in bulk", size: size / 4, pageSize: 512, load: bulk},
 		{name: "pages-65536", about: "orders in pages of 64 KiB, and commits of one row each", size: size, pageSize: 65536,
 			load: func(size int64) string { return scattered(size / 4) }},
 		{name: "tables", about: "small tables, each altered and written to", size: 1000 * bytesPerTable,

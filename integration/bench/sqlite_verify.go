@@ -74,7 +74,7 @@ func measureSQLiteRestart(p *sqlitePair) (figures []figure) {
 		})
 		figures = append(figures, figure{"stop the " + end + ", ms", milliseconds(stopped)}, figure{"start the " + end + ", ms", milliseconds(started)})
 	}
-	restart("receiver", 1, p.pause, p.resume)
+	restart("receiver", 1, func() { terminate(p.receiver) }, p.startReceiver)
 	restart("sender", 2, func() { terminate(p.sender) }, p.startSender)
 	return append(figures, figure{"status, ms", milliseconds(timed(p.status))})
 }
