@@ -2,11 +2,16 @@ package sqlite
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"github.com/replagent/replagent/internal/sqlite/sys"
 )
+
+// unheardTime is how long a ring waits before the watch rests.
+const unheardTime = 100 * time.Millisecond
 
 // alarm wakes the capture loop when a file of the database is touched.
 type alarm struct {
@@ -18,9 +23,25 @@ type alarm struct {
 
 func newAlarm(paths ...string) *alarm { return &alarm{paths: paths, rings: make(chan struct{})} }
 
-// run watches until ctx ends. It rings once when the watch has begun, for
-// whatever came before.
+// run watches until ctx ends. Being watched slows each of the application's
+// writes, so the watch rests while the loop does not listen.
 func (a *alarm) run(ctx context.Context) error {
+	for {
+		// If a file is gone, the ring has the loop find that out.
+		if err := a.watch(ctx); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		select {
+		case a.rings <- struct{}{}:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// watch returns once a ring has gone unheard. It rings when the watch has
+// begun, for whatever came before.
+func (a *alarm) watch(ctx context.Context) error {
 	events, err := sys.Watch(a.paths...)
 	if err != nil {
 		return err
@@ -31,6 +52,8 @@ func (a *alarm) run(ctx context.Context) error {
 	for {
 		select {
 		case a.rings <- struct{}{}:
+		case <-time.After(unheardTime):
+			return nil
 		case <-ctx.Done():
 			return nil
 		}

@@ -54,6 +54,9 @@ func (t *Target) apply(ctx context.Context, transactions stream.Reader, applied 
 		}
 		t.at, t.appliedAt = last.point(), time.Now()
 		applied(t.at.Position)
+		if err := t.replica.checkpoint(ctx, err == nil); err != nil {
+			return err
+		}
 		if time.Since(t.floorAt) >= floorPause {
 			if err := t.maintain(); err != nil {
 				return err

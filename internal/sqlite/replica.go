@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 
+	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/internal/sqlite/live"
 	"github.com/replagent/replagent/internal/sqlite/page"
 	"github.com/replagent/replagent/internal/sqlite/sys"
@@ -17,6 +19,12 @@ import (
 const (
 	// walLimit is what a replica's WAL shrinks to after a large transaction.
 	walLimit = 16 << 20
+	// The WAL is checkpointed from dueFrames on. Under a backlog that waits for
+	// its end or for the overdue limits, so that a page reaches the file once
+	// for many transactions. Beyond overdueFrames, looking pages up costs more.
+	dueFrames     = 1000
+	overdueFrames = 1 << 17
+	overdueBytes  = 256 << 20
 	// roomBytes of pages are written between checks for free disk.
 	roomBytes = 4 << 20
 )
@@ -119,7 +127,7 @@ func connectReplica(ctx context.Context, k *keeper, size page.Size, chain *undo.
 func configure(conn *live.Conn) error {
 	// A commit needs no sync of its own: the journal is kept from a floor that has one.
 	return errors.Join(conn.Exec("PRAGMA synchronous=NORMAL"), conn.Exec("PRAGMA temp_store=MEMORY"),
-		conn.Exec(fmt.Sprintf("PRAGMA journal_size_limit=%d", walLimit)))
+		conn.Exec("PRAGMA wal_autocheckpoint=0"), conn.Exec(fmt.Sprintf("PRAGMA journal_size_limit=%d", walLimit)))
 }
 
 func dataVersion(conn *live.Conn) (int64, error) {
@@ -205,6 +213,22 @@ func (r *replica) rollback() error {
 
 // sync makes every commit durable. Those that a checkpoint took already are.
 func (r *replica) sync() error { return errors.Join(r.undo.Sync(), sys.SyncData(r.db.WAL)) }
+
+// checkpoint follows a commit, and keeps the WAL short as far as readers allow.
+func (r *replica) checkpoint(ctx context.Context, backlog bool) error {
+	index, err := r.db.Index(ctx)
+	if err != nil || index.Frame < dueFrames {
+		return err
+	}
+	if backlog && index.Frame < overdueFrames && r.db.Size.Bytes(page.Number(index.Frame)) < overdueBytes &&
+		disk.Room(filepath.Dir(r.db.File.Name()), 2*overdueBytes) == nil {
+		return nil
+	}
+	if err := r.db.Checkpoint(); err != nil {
+		return err
+	}
+	return r.checkFile(ctx)
+}
 
 // tidy empties the WAL if it is large or nobody is reading, so that it stays
 // bounded and the file is whole on its own. It waits for no reader.

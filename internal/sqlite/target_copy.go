@@ -17,9 +17,6 @@ import (
 	"github.com/replagent/replagent/watchdog"
 )
 
-// writebackBytes of a part are written before the disk is told to start on them.
-const writebackBytes = 2 << 20
-
 // Begin implements copy.Target. The database stays as it is until Finish.
 func (t *Target) Begin(ctx context.Context, plan copy.Plan, why copy.Reason, work *watchdog.Work) error {
 	l, err := parseLayout(plan)
@@ -198,7 +195,7 @@ func (w *partWriter) Write(chunk copy.Chunk) error {
 		return nil
 	}
 	if w.dirty.Length == 0 {
-		if err := w.staging.room(writebackBytes); err != nil {
+		if err := w.staging.room(sys.WritebackBytes); err != nil {
 			return err
 		}
 	}
@@ -210,7 +207,7 @@ func (w *partWriter) Write(chunk copy.Chunk) error {
 	if w.dirty.Length == 0 {
 		w.dirty.Start = written.Start
 	}
-	if w.dirty.Length = written.Start + written.Length - w.dirty.Start; w.dirty.Length >= writebackBytes {
+	if w.dirty.Length = written.Start + written.Length - w.dirty.Start; w.dirty.Length >= sys.WritebackBytes {
 		sys.StartWriteback(w.staging.file, w.dirty)
 		w.dirty = sys.Range{}
 	}

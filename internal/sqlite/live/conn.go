@@ -32,11 +32,11 @@ func fileURI(path, query string) string {
 }
 
 // connect opens an existing file, and never creates one.
-func connect(path string, latch uintptr) (*Conn, error) {
+func connect(path string, shared uintptr) (*Conn, error) {
 	if err := registerVFS(); err != nil {
 		return nil, err
 	}
-	pool, err := sql.Open("sqlite", fileURI(path, fmt.Sprintf("mode=rw&vfs=%s&%s=%d", vfsName, latchParameter, latch)))
+	pool, err := sql.Open("sqlite", fileURI(path, fmt.Sprintf("mode=rw&vfs=%s&%s=%d", vfsName, sharedParameter, shared)))
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ type DB struct {
 	path                       string
 	fileInfo, walInfo, shmInfo fs.FileInfo
 	last                       observation
-	latch                      uintptr
+	shared                     uintptr
 }
 
 // Open opens an existing database, and switches it to WAL mode if need be.
@@ -59,7 +59,7 @@ func Open(ctx context.Context, opts Options, work *watchdog.Work) (*DB, error) {
 		return nil, err
 	}
 	db := &DB{path: opts.Path}
-	if db.latch, err = newLatch(); err != nil {
+	if db.shared, err = newShared(); err != nil {
 		return nil, err
 	}
 	if err := db.open(ctx, opts, facts, work); err != nil {
@@ -81,7 +81,7 @@ func (db *DB) open(ctx context.Context, opts Options, facts Facts, work *watchdo
 	if db.File, db.fileInfo, err = openFile(path); err != nil {
 		return err
 	}
-	if db.Conn, err = connect(path, db.latch); err != nil {
+	if db.Conn, err = connect(path, db.shared); err != nil {
 		return err
 	}
 	err = WhileBusy(ctx, work, "another process's lock on "+opts.Path, func() error { return db.enterWAL(path, opts.Size, facts) })
@@ -146,7 +146,7 @@ func openFile(path string) (*os.File, fs.FileInfo, error) {
 // Reconnect replaces the connection by a new one, which has nothing cached.
 // It calls both while the two are open.
 func (db *DB) Reconnect(both func(old, fresh *Conn) error) error {
-	fresh, err := connect(db.File.Name(), db.latch)
+	fresh, err := connect(db.File.Name(), db.shared)
 	if err != nil {
 		return err
 	}
@@ -200,7 +200,7 @@ func (db *DB) Close() error {
 	if db.Conn != nil {
 		errs = append(errs, db.Conn.close())
 	}
-	freeLatch(db.latch)
+	freeShared(db.shared)
 	for _, file := range []*os.File{db.File, db.WAL, db.SHM} {
 		if file != nil {
 			errs = append(errs, file.Close())

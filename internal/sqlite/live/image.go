@@ -10,6 +10,7 @@ import (
 
 	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/internal/sqlite/page"
+	"github.com/replagent/replagent/internal/sqlite/sys"
 	"github.com/replagent/replagent/internal/sqlite/wal"
 	"github.com/replagent/replagent/watchdog"
 )
@@ -131,7 +132,11 @@ func (im *Image) CopyTo(ctx context.Context, to *os.File, work *watchdog.Work) e
 		return err
 	}
 	return im.eachBlock(ctx, work, func(first page.Number, block []byte) error {
-		_, err := to.WriteAt(block, im.Size.Offset(first))
+		start := im.Size.Offset(first)
+		_, err := to.WriteAt(block, start)
+		if end := start + int64(len(block)); end%sys.WritebackBytes == 0 {
+			sys.StartWriteback(to, sys.Range{Start: end - sys.WritebackBytes, Length: sys.WritebackBytes})
+		}
 		return err
 	})
 }

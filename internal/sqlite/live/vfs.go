@@ -1,6 +1,7 @@
 package live
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -13,21 +14,46 @@ import (
 // SQLite lets go of the writer's lock at each commit, and an application could
 // take it before the agent's next transaction does. So a fence holds that lock
 // outside SQLite, and the agent's connections go through this VFS, which is the
-// ordinary one but for taking the lock as granted while their fence is up.
+// ordinary one but for taking the lock as granted while their fence is up, and
+// for writing the WAL in larger pieces.
 const (
 	vfsName = "replagent"
-	// latchParameter, in the URI of a database, is the address of its latch.
-	latchParameter = "latch"
-	writerLock     = 0
+	// sharedParameter, in the URI of a database, is the address of what its connections share.
+	sharedParameter = "shared"
+	writerLock      = 0
 )
 
-// The states of a latch, which is a word of C memory.
+// The states of a latch.
 const (
 	latchDown uint32 = iota
 	latchUp
 	// latchInUse: the fence is up, and a connection is writing through it.
 	latchInUse
 )
+
+// shared is the C memory that the connections of one DB have in common.
+type shared struct {
+	// latch is how they see their fence.
+	latch atomic.Uint32
+	// frames belong to the one that has the writer's lock.
+	frames gathered
+}
+
+func newShared() (uintptr, error) {
+	tls := libc.NewTLS()
+	defer tls.Close()
+	address := libc.Xcalloc(tls, 1, libc.Tsize_t(unsafe.Sizeof(shared{})))
+	if address == 0 {
+		return 0, errors.New("out of memory")
+	}
+	return address, nil
+}
+
+func freeShared(address uintptr) {
+	tls := libc.NewTLS()
+	defer tls.Close()
+	libc.Xfree(tls, address)
+}
 
 // fencedVFS extends SQLite's VFS structure.
 type fencedVFS struct {
@@ -38,8 +64,8 @@ type fencedVFS struct {
 // fencedFile follows the ordinary VFS's own file structure, which points to it.
 type fencedFile struct {
 	sqlite3.Tsqlite3_io_methods
-	baseShmLock, latch uintptr
-	through            bool
+	baseShmLock, shared uintptr
+	through             bool
 }
 
 type (
@@ -54,14 +80,14 @@ var registerVFS = sync.OnceValue(func() error {
 	base := sqlite3.Xsqlite3_vfs_find(tls, 0)
 	address := libc.Xcalloc(tls, 1, libc.Tsize_t(unsafe.Sizeof(fencedVFS{})))
 	name, nameErr := libc.CString(vfsName)
-	parameter, parameterErr := libc.CString(latchParameter)
+	parameter, parameterErr := libc.CString(sharedParameter)
 	if base == 0 || address == 0 || nameErr != nil || parameterErr != nil {
 		return fmt.Errorf("register the VFS %s: out of memory", vfsName)
 	}
 	vfs := at[fencedVFS](address)
 	*vfs = fencedVFS{Tsqlite3_vfs: *at[sqlite3.Tsqlite3_vfs](base), base: base, parameter: parameter}
 	vfs.FzName, vfs.FxOpen = name, pointerTo[openFunc](openFenced)
-	vfs.FszOsFile += int32(unsafe.Sizeof(fencedFile{}))
+	vfs.FszOsFile += int32(max(unsafe.Sizeof(fencedFile{}), unsafe.Sizeof(gatheringLog{})))
 	if code := sqlite3.Xsqlite3_vfs_register(tls, address, 0); code != sqlite3.SQLITE_OK {
 		return fmt.Errorf("register the VFS %s: SQLite error %d", vfsName, code)
 	}
@@ -72,22 +98,34 @@ func openFenced(tls *libc.TLS, self, name, file uintptr, flags int32, outFlags u
 	vfs := at[fencedVFS](self)
 	base := at[sqlite3.Tsqlite3_vfs](vfs.base)
 	code := funcAt[openFunc](base.FxOpen)(tls, vfs.base, name, file, flags, outFlags)
-	if code != sqlite3.SQLITE_OK || flags&sqlite3.SQLITE_OPEN_MAIN_DB == 0 {
+	if code != sqlite3.SQLITE_OK || flags&(sqlite3.SQLITE_OPEN_MAIN_DB|sqlite3.SQLITE_OPEN_WAL) == 0 {
 		return code
 	}
-	if latch := sqlite3.Xsqlite3_uri_int64(tls, name, vfs.parameter, 0); latch != 0 {
-		opened, extension := at[sqlite3.Tsqlite3_file](file), file+uintptr(base.FszOsFile)
-		methods := *at[sqlite3.Tsqlite3_io_methods](opened.FpMethods)
-		fenced := at[fencedFile](extension)
-		*fenced = fencedFile{Tsqlite3_io_methods: methods, baseShmLock: methods.FxShmLock, latch: uintptr(latch)}
-		fenced.FxShmLock, opened.FpMethods = pointerTo[shmLockFunc](lockFenced), extension
+	common := uintptr(sqlite3.Xsqlite3_uri_int64(tls, name, vfs.parameter, 0))
+	if common == 0 {
+		return code
 	}
+	opened, extension := at[sqlite3.Tsqlite3_file](file), file+uintptr(base.FszOsFile)
+	methods := *at[sqlite3.Tsqlite3_io_methods](opened.FpMethods)
+	if flags&sqlite3.SQLITE_OPEN_WAL != 0 {
+		*at[gatheringLog](extension) = gatherWrites(methods, common)
+	} else {
+		fenced := at[fencedFile](extension)
+		*fenced = fencedFile{Tsqlite3_io_methods: methods, baseShmLock: methods.FxShmLock, shared: common}
+		fenced.FxShmLock = pointerTo[shmLockFunc](lockFenced)
+	}
+	opened.FpMethods = extension
 	return code
 }
 
 func lockFenced(tls *libc.TLS, file uintptr, first, count, flags int32) int32 {
 	fenced := at[fencedFile](at[sqlite3.Tsqlite3_file](file).FpMethods)
-	if latch := at[atomic.Uint32](fenced.latch); first == writerLock && count == 1 {
+	common := at[shared](fenced.shared)
+	if first == writerLock && flags&sqlite3.SQLITE_SHM_UNLOCK != 0 {
+		// What is still held back was rolled back, and its place in the WAL is the next writer's.
+		common.frames.length = 0
+	}
+	if latch := &common.latch; first == writerLock && count == 1 {
 		switch {
 		case flags == sqlite3.SQLITE_SHM_LOCK|sqlite3.SQLITE_SHM_EXCLUSIVE && latch.CompareAndSwap(latchUp, latchInUse):
 			fenced.through = true

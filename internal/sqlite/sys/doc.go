@@ -24,3 +24,6 @@ type Inode struct {
 	// Changed is when the file was last written, renamed or unlinked.
 	Changed time.Time
 }
+
+// WritebackBytes of a large file are written before the disk is told to start on them.
+const WritebackBytes = 2 << 20

@@ -10,7 +10,7 @@ import (
 
 // Watch returns a file from which a read returns once any of the paths has
 // been written, closed, renamed or unlinked. While nobody reads, the kernel
-// merges events, so a busy writer pays next to nothing for being watched.
+// merges events.
 func Watch(paths ...string) (*os.File, error) {
 	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
 	if err != nil {
