@@ -23,6 +23,8 @@ type application struct {
 	db database
 	// written is the newest numbered transaction that was acknowledged.
 	written atomic.Int64
+	// migrating is set while some of the changes are to the schema.
+	migrating atomic.Bool
 	// The rest may be read only while there is no load.
 	attempts, changes, migrations int
 }
@@ -30,7 +32,7 @@ type application struct {
 func newApplication(t harness.T, db database) *application { return &application{t: t, db: db} }
 
 // load writes until stop is called. Then no transaction is left in doubt.
-func (a *application) load(migrates bool) (stop func()) {
+func (a *application) load() (stop func()) {
 	return harness.Background(a.t, func(ctx context.Context) error {
 		// A statement that was cancelled might still commit, after the comparison has begun.
 		patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -48,7 +50,7 @@ func (a *application) load(migrates bool) (stop func()) {
 		})
 		clients.Go(func() error {
 			return every(ctx, changeInterval, func() error {
-				a.change(patient, migrates)
+				a.change(patient)
 				return nil
 			})
 		})
@@ -59,10 +61,10 @@ func (a *application) load(migrates bool) (stop func()) {
 // abandonAfter ends the load of a run that has failed with its database still hung.
 const abandonAfter = 20 * time.Second
 
-func (a *application) change(ctx context.Context, migrates bool) {
+func (a *application) change(ctx context.Context) {
 	a.attempts++
 	change, count := a.db.churn, &a.changes
-	if migrates && a.attempts%migrationEvery == 0 {
+	if a.migrating.Load() && a.attempts%migrationEvery == 0 {
 		change, count = a.db.migrate, &a.migrations
 	}
 	if change(ctx, a.attempts) == nil {

@@ -3,11 +3,13 @@ package soak
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/replagent/replagent/copy"
+	"github.com/replagent/replagent/integration/harness"
 	"github.com/replagent/replagent/internal/admin"
 )
 
@@ -15,6 +17,8 @@ import (
 // while the load goes on, and that they equal the primary once it has stopped.
 func (r *run) checkpoint(stopLoad func()) {
 	mended := time.Now()
+	// A PostgreSQL copy can begin only in a pause between migrations.
+	r.app.migrating.Store(false)
 	ctx, cancel := context.WithTimeout(r.t.Context(), *recovery)
 	defer cancel()
 	// Two more, since the write that is under way may have met a fault.
@@ -45,7 +49,7 @@ func (r *run) checkpoint(stopLoad func()) {
 func (r *run) awaitTransaction(ctx context.Context, n int) {
 	for _, h := range r.standbys() {
 		for {
-			err := h.shows(ctx, n)
+			err := h.shows(context.WithoutCancel(ctx), n)
 			if err == nil {
 				break
 			}
@@ -59,14 +63,14 @@ func (r *run) awaitTransaction(ctx context.Context, n int) {
 }
 
 func (h *host) shows(ctx context.Context, n int) error {
-	status, err := h.status(context.WithoutCancel(ctx))
+	status, err := h.status(ctx)
 	if err != nil {
 		return err
 	}
 	if !status.Ready {
 		return fmt.Errorf("it is %s, waits on %q, and last failed with %q", status.State, status.WaitingOn, status.LastError)
 	}
-	written, err := h.db.Written(ctx)
+	written, err := h.written(ctx)
 	if err == nil && written < n {
 		err = fmt.Errorf("it is ready, but shows transaction %d and not %d", written, n)
 	}
@@ -76,15 +80,26 @@ func (h *host) shows(ctx context.Context, n int) error {
 // judgeCopies refuses a resync that no fault calls for: it would have mended a
 // difference before the comparison could see it.
 func (r *run) judgeCopies(h *host) {
-	copies := h.agent.Logged("copy started")
 	// A copy that cannot be resumed begins again as one to an empty standby.
-	copying := h.copiesJudged == 0
-	for _, started := range copies[h.copiesJudged:] {
-		reason := copy.Reason(started.Text("reason"))
-		r.record.copies[reason]++
-		copying = copying || reason == copy.ReasonBehind
-		require.True(r.t, copying && (reason == copy.ReasonEmpty || reason == copy.ReasonBehind),
-			"%s took a copy for the reason %q at %s", h.id, reason, started.Text("time"))
+	allowed := map[copy.Reason]bool{copy.ReasonBehind: true, copy.ReasonEmpty: h.judged.IsZero()}
+	for _, diverged := range h.newlyLogged("the replica has diverged and needs a resync") {
+		// PostgreSQL lets a migration succeed even if a full disk keeps it from being recorded.
+		require.Contains(r.t, diverged.Text("cause"), "could not be captured", "why %s diverged at %s", h.id, diverged.Text("time"))
+		allowed[copy.ReasonDiverged] = true
 	}
-	h.copiesJudged = len(copies)
+	for _, started := range h.newlyLogged("copy started") {
+		reason := copy.Reason(started.Text("reason"))
+		require.True(r.t, allowed[reason], "%s took a copy for the reason %q at %s", h.id, reason, started.Text("time"))
+		allowed[copy.ReasonEmpty] = true
+		r.record.copies[reason]++
+	}
+	h.judged = time.Now()
+}
+
+func (h *host) newlyLogged(message string) []harness.Record {
+	return slices.DeleteFunc(h.agent.Logged(message), func(record harness.Record) bool {
+		at, err := time.Parse(time.RFC3339, record.Text("time"))
+		require.NoError(h.t, err)
+		return at.Before(h.judged)
+	})
 }

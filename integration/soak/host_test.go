@@ -2,7 +2,6 @@ package soak
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/replagent/replagent/integration/harness"
 	"github.com/replagent/replagent/integration/proxy"
-	"github.com/replagent/replagent/integration/scenario"
 	"github.com/replagent/replagent/internal/admin"
 	"github.com/replagent/replagent/replication"
 )
@@ -34,45 +32,10 @@ const (
 func (id hostID) String() string { return [...]string{"primary", "veteran", "regular", "newcomer"}[id] }
 
 const (
-	diskSize       = 1 << 30
-	stallThreshold = 3 * time.Second
-	readInterval   = 100 * time.Millisecond
+	diskSize = 1 << 30
+	// answerLimit ends a question to an agent or a server that is frozen.
+	answerLimit = 2 * time.Second
 )
-
-// engine is what the soak needs to know of a kind of database.
-type engine struct {
-	name     string
-	settings harness.Settings
-	mishaps  []mishap
-	// install prepares a host whose disk is at dir. Each call of create makes an empty database there.
-	install func(t harness.T, dir string) (create func(t harness.T, dir string) database)
-}
-
-// database is one database as its application and its operator see it.
-type database interface {
-	scenario.Database
-	// prepare gives the primary's database its first schema and rows.
-	prepare()
-	// churn makes random changes of rows, and migrate of the schema too.
-	churn(ctx context.Context, n int) error
-	migrate(ctx context.Context, n int) error
-	// suffer is like the strike of a kind.
-	suffer(m mishap, dice int) (mend func())
-	// revive starts a server that a full disk has brought down.
-	revive()
-	// agentEnv lists the variables that an agent needs.
-	agentEnv() []string
-}
-
-// settings are short, so that guards fire within a fault. The supervisor stays
-// out of reach, since it would hide a wedge that the other guards miss.
-func settings() harness.Settings {
-	return harness.QuickReconnect().With(harness.Settings{
-		"heartbeat.interval": "300ms", "heartbeat.timeout": "2s", "timeouts.handshake": "1s",
-		"timeouts.idle": "1500ms", "timeouts.copy_idle": stallThreshold.String(), "timeouts.supervisor": "10h",
-		"timeouts.copy_stall": stallThreshold.String(), "timeouts.stream_stall": stallThreshold.String(),
-	})
-}
 
 // host is a disk with a database and its agent.
 type host struct {
@@ -85,8 +48,10 @@ type host struct {
 	agent   *harness.Agent
 	killed  bool
 	copying atomic.Bool
-	// copiesJudged is how many of its agent's copies came before the last checkpoint.
-	copiesJudged int
+	// verified counts the comparisons that faults let finish.
+	verified atomic.Int64
+	// judged is the time of its last checkpoint, and zero before the first.
+	judged time.Time
 	// usage has what each process of its agents held at the checkpoints.
 	usage map[*harness.Process][]usage
 
@@ -153,13 +118,13 @@ func (h *host) moveIn() (options harness.Options, dataDir string) {
 	own := harness.Settings{"data_dir": strconv.Quote(dataDir), "http": harness.ReserveAddr(h.tenant)}
 	return harness.Options{
 		Name: h.id.String(), DB: h.db.Address(), Env: h.db.agentEnv(), Plain: true,
-		Settings: settings().With(h.engine.settings).With(own),
+		Settings: h.engine.settings().With(own),
 	}, dataDir
 }
 
 // start returns once the agent answers: a very first start may refuse what a later one waits for.
 func (h *host) start(agent *harness.Agent, dataDir string) {
-	h.agent, h.copiesJudged, agent.DataDir = agent, 0, dataDir
+	h.agent, h.judged, agent.DataDir = agent, time.Time{}, dataDir
 	agent.Start()
 	agent.Status()
 }
@@ -168,34 +133,14 @@ func (h *host) requireAlive() {
 	require.True(h.t, h.killed || h.agent.Running(), "the agent on %s has exited by itself", h.id)
 }
 
-func (h *host) status(ctx context.Context) (replication.Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+func (h *host) written(ctx context.Context) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
-	return admin.Client{Dir: h.agent.DataDir}.Status(ctx)
+	return h.db.Written(ctx)
 }
 
-// read is a client that reads a standby whenever it is ready. Faults may make
-// its reads fail, but must never show it part of a transaction.
-func (h *host) read(ctx context.Context) error {
-	ready := func() bool {
-		status, err := h.status(ctx)
-		switch {
-		case status.State == replication.StateCopying || status.State == replication.StateFinishing:
-			h.copying.Store(true)
-		case status.Ready:
-			h.copying.Store(false)
-		}
-		return err == nil && status.Ready
-	}
-	return every(ctx, readInterval, func() error {
-		if !ready() {
-			return nil
-		}
-		reading, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		if _, err := h.db.Written(reading); errors.Is(err, scenario.ErrTorn) && ready() {
-			return err
-		}
-		return nil
-	})
+func (h *host) status(ctx context.Context) (replication.Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerLimit)
+	defer cancel()
+	return admin.Client{Dir: h.agent.DataDir}.Status(ctx)
 }

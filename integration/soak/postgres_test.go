@@ -22,10 +22,10 @@ const (
 
 func postgresEngine() engine {
 	return engine{
-		name:    "PostgreSQL",
-		mishaps: []mishap{serverCrash, serverHang, endedSession},
-		// A copy takes some seconds, and a standby that is away for some more falls off the journal.
-		settings: harness.Settings{"copy.max_rate": "384KiB", "journal.max_size": "256KiB"},
+		name:        "PostgreSQL",
+		mishaps:     []mishap{serverCrash, serverHang, endedSession},
+		copyRate:    384 << 10,
+		journalSize: 256 << 10,
 		install: func(t harness.T, dir string) func(harness.T, string) database {
 			server := pgtest.Start(t, pgtest.Options{Parent: dir, Settings: []string{
 				"shared_buffers = 16MB", "max_connections = 60", "min_wal_size = 32MB", "max_wal_size = 64MB",
@@ -64,6 +64,8 @@ func (db *postgresDatabase) prepare() {
 		db.Script(db.t, string(script))
 	}
 }
+
+func (db *postgresDatabase) dropBulk() { db.Exec(db.t, "DROP TABLE bulk") }
 
 func (db *postgresDatabase) churn(ctx context.Context, n int) error { return db.call(ctx, "churn", n) }
 

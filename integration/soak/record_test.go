@@ -59,12 +59,12 @@ func (r *record) recovered(after time.Duration) {
 	r.t.Logf("%d faults: caught up in %s", r.faults, r.recoveries[len(r.recoveries)-1])
 }
 
-func (r *record) summarize(app *application) {
+func (r *record) summarize(app *application, verified int64) {
 	var text strings.Builder
 	fmt.Fprintf(&text, "seed %d: %d faults, %d checkpoints, slowest recovery %s\n",
 		*seed, r.faults, len(r.recoveries), slices.Max(append(r.recoveries, 0)))
-	fmt.Fprintf(&text, "%d transactions, %d batches of changes, %d of migrations; copies by reason: %v\n",
-		app.written.Load(), app.changes, app.migrations, r.copies)
+	fmt.Fprintf(&text, "%d transactions, %d batches of changes, %d of migrations, %d comparisons under faults; copies by reason: %v\n",
+		app.written.Load(), app.changes, app.migrations, verified, r.copies)
 	fmt.Fprintf(&text, "%-16s %8s %10s", "fault", "in copy", "in stream")
 	for _, name := range slices.Sorted(maps.Keys(r.byKind)) {
 		fmt.Fprintf(&text, "\n%-16s %8d %10d", name, r.byKind[name][inCopy], r.byKind[name][inStream])

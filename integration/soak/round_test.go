@@ -40,15 +40,22 @@ type step struct {
 // round is all that happens between two checkpoints.
 type round struct {
 	replaced []hostID
+	// strands is set if the regular standby begins it off the end of the journal.
+	strands bool
+	// verifies is set if the veteran is compared with the primary again and again.
+	verifies bool
 	// migrates is not always set, since a PostgreSQL copy resumes only under the schema that it began with.
 	migrates bool
 	steps    []step
 }
 
 func drawRound(random *rand.Rand, kinds []kind, sparePrimary bool) round {
-	r := round{replaced: []hostID{newcomer}, migrates: random.IntN(3) > 0}
-	if random.IntN(4) == 0 {
+	r := round{replaced: []hostID{newcomer}, migrates: random.IntN(3) > 0, verifies: random.IntN(3) == 0}
+	switch random.IntN(6) {
+	case 0:
 		r.replaced = append(r.replaced, regular)
+	case 1, 2:
+		r.strands = true
 	}
 	// A fault on the primary stops everything, so it gets fewer.
 	hosts := []hostID{primary, primary, veteran, veteran, regular, regular, newcomer, newcomer, newcomer}

@@ -67,7 +67,7 @@ func (r *run) standbys() []*host { return r.hosts[primary+1:] }
 func (r *run) soak() {
 	// A cleanup would come too late, after those of the newer agents.
 	defer func() {
-		r.record.summarize(r.app)
+		r.record.summarize(r.app, r.hosts[veteran].verified.Load())
 		if r.t.Failed() {
 			r.record.keepEvidence(r.hosts[:])
 		}
@@ -85,11 +85,19 @@ func (r *run) soak() {
 }
 
 func (r *run) play(round round) {
+	if round.strands {
+		r.strand(r.hosts[regular])
+	}
 	for _, id := range round.replaced {
 		r.hosts[id].startStandby(r.hosts[primary].agent)
 	}
-	stopLoad := r.app.load(round.migrates)
+	r.app.migrating.Store(round.migrates)
+	stopLoad := r.app.load()
 	defer stopLoad()
+	stopVerifying := func() {}
+	if round.verifies {
+		stopVerifying = harness.Background(r.t, r.hosts[veteran].verify)
+	}
 
 	mends := map[*fault]func(){}
 	for _, s := range round.steps {
@@ -108,7 +116,21 @@ func (r *run) play(round round) {
 		}
 		time.Sleep(s.pause - time.Since(began))
 	}
+	stopVerifying()
 	r.checkpoint(stopLoad)
+}
+
+// strand keeps a standby away until the journal has moved on, so that it has to resync.
+func (r *run) strand(h *host) {
+	h.agent.Stop()
+	source := r.hosts[primary]
+	for range 4 {
+		source.db.Bulk(source.engine.journalSize / 2)
+		// Otherwise the agent could take the rows and their removal for one change, which is none.
+		source.agent.AwaitStandbys(1)
+		source.db.dropBulk()
+	}
+	h.agent.Start()
 }
 
 // phaseAt says what a fault on a host interrupts.

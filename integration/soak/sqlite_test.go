@@ -22,10 +22,10 @@ const (
 
 func sqliteEngine() engine {
 	return engine{
-		name:    "SQLite",
-		mishaps: []mishap{clientCrash, heldLock},
-		// A copy takes some seconds, and a standby that is away for some more falls off the journal.
-		settings: harness.Settings{"copy.max_rate": "1MiB", "journal.max_size": "2MiB"},
+		name:        "SQLite",
+		mishaps:     []mishap{clientCrash, heldLock},
+		copyRate:    1 << 20,
+		journalSize: 1 << 20,
 		install: func(harness.T, string) func(harness.T, string) database {
 			return func(t harness.T, dir string) database {
 				return &sqliteDatabase{DB: sqlitedb.At(t, filepath.Join(dir, "app.db")), t: t}
@@ -45,6 +45,8 @@ func (db *sqliteDatabase) prepare() {
 	db.Fill(4 << 20)
 	db.workload = sqlitedb.NewWorkload(*seed)
 }
+
+func (db *sqliteDatabase) dropBulk() { db.Shell("DROP TABLE bulk;") }
 
 func (db *sqliteDatabase) churn(ctx context.Context, n int) error {
 	return db.try(ctx, fmt.Sprintf("UPDATE orders SET reference = hex(randomblob(16)) WHERE id %% 1000 = %d;", n%1000))

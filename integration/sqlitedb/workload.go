@@ -66,6 +66,10 @@ func (w *Workload) Session(statements int) string {
 		"PRAGMA journal_size_limit=" + w.Pick("-1", "0") + ";",
 		"PRAGMA synchronous=" + w.Pick("OFF", "NORMAL") + ";",
 	}
+	// An earlier session may have ended at an error.
+	for _, table := range w.tables {
+		lines = append(lines, "CREATE TABLE IF NOT EXISTS "+table+" (id INTEGER PRIMARY KEY, v);")
+	}
 	for range statements {
 		lines = append(lines, w.statement())
 	}
