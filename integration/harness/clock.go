@@ -9,27 +9,34 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
 // Go reads the clock without libc, so no preloaded library can move it. The time
-// package is built with this added instead. It takes the step from the time
-// of a file, counted from stepOrigin so that it can be negative.
+// package is built with this added instead. The step is in a mapped file, since
+// the runtime reads the clock at places where it cannot make a system call.
 const (
 	clockVariable = "STEPPED_CLOCK"
-	stepOrigin    = 1e9
 	stepSource    = `package time
 
-import "syscall"
+import (
+	"syscall"
+	"unsafe"
+)
 
-func step() int64 {
-	var stat syscall.Stat_t
-	if path, set := syscall.Getenv(%q); !set || syscall.Stat(path, &stat) != nil {
-		return 0
+var step = new(int64)
+
+func init() {
+	if path, set := syscall.Getenv("` + clockVariable + `"); set {
+		fd, _ := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+		mapped, _ := syscall.Mmap(fd, 0, 8, syscall.PROT_READ, syscall.MAP_SHARED)
+		step = (*int64)(unsafe.Pointer(&mapped[0]))
 	}
-	return int64(stat.Mtim.Sec) - %d
 }
 `
 )
@@ -38,28 +45,28 @@ var steppedBinary = sync.OnceValues(buildStepped)
 
 // Clock is one agent's wall clock. Its monotonic clock and the machine's are left alone.
 type Clock struct {
-	t    T
-	file string
+	step *atomic.Int64
 }
 
 // NewClock changes an agent's options so that it reads a clock of its own. The
 // first call compiles everything anew, which takes a minute or two.
 func NewClock(t T, opts *Options) Clock {
 	t.Helper()
-	c := Clock{t, filepath.Join(Dir(t), "clock")}
-	require.NoError(t, os.WriteFile(c.file, nil, 0o600))
-	c.Set(0)
+	file, err := os.Create(filepath.Join(Dir(t), "clock"))
+	require.NoError(t, err)
+	defer file.Close()
+	require.NoError(t, file.Truncate(8))
+	mapped, err := unix.Mmap(int(file.Fd()), 0, 8, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, unix.Munmap(mapped)) })
 	binary, err := steppedBinary()
 	require.NoError(t, err)
-	opts.Binary, opts.Env = binary, append(opts.Env, clockVariable+"="+c.file)
-	return c
+	opts.Binary, opts.Env = binary, append(opts.Env, clockVariable+"="+file.Name())
+	return Clock{(*atomic.Int64)(unsafe.Pointer(&mapped[0]))}
 }
 
 // Set puts the clock so far ahead of the machine's.
-func (c Clock) Set(ahead time.Duration) {
-	c.t.Helper()
-	require.NoError(c.t, os.Chtimes(c.file, time.Time{}, time.Unix(stepOrigin, 0).Add(ahead)))
-}
+func (c Clock) Set(ahead time.Duration) { c.step.Store(int64(ahead / time.Second)) }
 
 func buildStepped() (string, error) {
 	dir, err := buildDir()
@@ -82,8 +89,8 @@ func buildStepped() (string, error) {
 	}
 	replace := map[string]string{}
 	for name, text := range map[string]string{
-		"time.go": before + reading + "\tsec += step()\n" + after,
-		"step.go": fmt.Sprintf(stepSource, clockVariable, int64(stepOrigin)),
+		"time.go": before + reading + "\tsec += *step\n" + after,
+		"step.go": stepSource,
 	} {
 		replace[filepath.Join(sources, name)] = filepath.Join(dir, name)
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))

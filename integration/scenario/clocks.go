@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -47,15 +48,16 @@ func (e Engine) newNamesAndFileTimesChangeNothing(t *testing.T) {
 func (e Engine) stepsOfTheClockChangeNothing(t *testing.T) {
 	onlyOnDemand(t)
 	opts := harness.Options{Settings: guardsOutOfReach()}
-	clocks := []harness.Clock{harness.NewClock(t, &opts)}
+	var standby harness.Options
+	clocks := []harness.Clock{harness.NewClock(t, &opts), harness.NewClock(t, &standby)}
 	p := e.NewPair(t, medium, opts)
-	clocks = append(clocks, harness.NewClock(t, &p.Standby.Options))
+	p.Standby.Options.Binary, p.Standby.Options.Env = standby.Binary, standby.Env
 	steps := []time.Duration{year, -year, 0}
 
 	// In the copy, the clocks jump against each other after every few chunks.
-	turn := 0
+	var turns atomic.Int64
 	p.Link.Every(128<<10, 1000, func() {
-		turn++
+		turn := turns.Add(1)
 		clocks[turn%2].Set(steps[turn%3])
 	})
 	stop := p.App.Load()
