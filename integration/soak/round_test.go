@@ -42,6 +42,8 @@ type round struct {
 	replaced []hostID
 	// strands is set if the regular standby begins it off the end of the journal.
 	strands bool
+	// sparesPrimary is set if the primary's agent must live through it.
+	sparesPrimary bool
 	// verifies is set if the veteran is compared with the primary again and again.
 	verifies bool
 	// migrates is not always set, since a PostgreSQL copy resumes only under the schema that it began with.
@@ -50,7 +52,7 @@ type round struct {
 }
 
 func drawRound(random *rand.Rand, kinds []kind, sparePrimary bool) round {
-	r := round{replaced: []hostID{newcomer}, migrates: random.IntN(3) > 0, verifies: random.IntN(3) == 0}
+	r := round{replaced: []hostID{newcomer}, migrates: random.IntN(3) > 0, sparesPrimary: sparePrimary, verifies: random.IntN(3) == 0}
 	switch random.IntN(6) {
 	case 0:
 		r.replaced = append(r.replaced, regular)

@@ -86,7 +86,7 @@ func (r *run) soak() {
 
 func (r *run) play(round round) {
 	if round.strands {
-		r.strand(r.hosts[regular])
+		r.strand(r.hosts[regular], round.sparesPrimary)
 	}
 	for _, id := range round.replaced {
 		r.hosts[id].startStandby(r.hosts[primary].agent)
@@ -121,9 +121,14 @@ func (r *run) play(round round) {
 }
 
 // strand keeps a standby away until the journal has moved on, so that it has to resync.
-func (r *run) strand(h *host) {
+func (r *run) strand(h *host, sparePrimary bool) {
 	h.agent.Stop()
 	source := r.hosts[primary]
+	if !sparePrimary {
+		// It may be keeping the journal for a copy that was given up.
+		source.agent.Stop()
+		source.agent.Start()
+	}
 	for range 4 {
 		source.db.Bulk(source.engine.journalSize / 2)
 		// Otherwise the agent could take the rows and their removal for one change, which is none.
