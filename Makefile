@@ -1,7 +1,7 @@
 GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT ?= .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build test lint bench soak dist
+.PHONY: build test lint bench soak simulate mutants fuzz dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/replagent ./cmd/replagent
@@ -30,6 +30,20 @@ FAULTS ?= 1000
 soak:
 	$(WITH_POSTGRESQL) go test ./integration/soak -v -count 1 -parallel 2 -timeout $$((300 + 3 * $(FAULTS)))s \
 		-run 'TestSoak/$(ENGINE)' -faults $(FAULTS) $(if $(SEED),-seed $(SEED))
+
+SEEDS ?= 100000
+simulate:
+	go test ./replication -count 1 -failfast -timeout 0 -run StormOfFaults -seeds $(SEEDS)
+
+mutants:
+	go run ./integration/mutants
+
+# Go fuzzes one target at a time.
+FUZZTIME ?= 10s
+fuzz:
+	git grep -o '^func Fuzz\w*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
+		go test "./$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s || exit; \
+	done
 
 dist:
 	deploy/dist

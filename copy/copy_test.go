@@ -21,12 +21,12 @@ type counter struct {
 	copy.Source
 	copy.Target
 
-	mu        sync.Mutex
-	cursor    copy.Cursor
-	written   int
-	opened    map[int]time.Time
-	finished  map[int]time.Time
-	writeFail error
+	mu                    sync.Mutex
+	cursor                copy.Cursor
+	written               int
+	opened                map[int]time.Time
+	finished              map[int]time.Time
+	writeFail, commitFail error
 }
 
 func newCounter(parts ...copy.Part) *counter {
@@ -63,8 +63,8 @@ func (c *counter) Write(copy.Chunk) error {
 	return c.writeFail
 }
 
-func (*counter) Commit(copy.Progress) error { time.Sleep(10 * time.Second); return nil }
-func (*counter) Close() error               { return nil }
+func (c *counter) Commit(copy.Progress) error { time.Sleep(10 * time.Second); return c.commitFail }
+func (*counter) Close() error                 { return nil }
 
 func (c *counter) committed(part int, reached copy.Progress) {
 	c.mu.Lock()
@@ -114,12 +114,15 @@ func TestEveryAttemptKeepsAllThatItWasGiven(t *testing.T) {
 	})
 }
 
-func TestAFailedWriteNeverMovesTheCursor(t *testing.T) {
+func TestAFailedWriteOrCommitNeverMovesTheCursor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := newCounter(copy.Part{Name: "orders", Size: 5})
-		c.writeFail = errors.New("disk full")
-		require.EqualError(t, c.session(t, time.Hour), "store orders: disk full")
-		require.Zero(t, c.cursor.Parts[0])
+		full := errors.New("disk full")
+		for _, fails := range [][2]error{{full, nil}, {nil, full}} {
+			c := newCounter(copy.Part{Name: "orders", Size: 5})
+			c.writeFail, c.commitFail = fails[0], fails[1]
+			require.EqualError(t, c.session(t, time.Hour), "store orders: disk full")
+			require.Zero(t, c.cursor.Parts[0])
+		}
 	})
 }
 

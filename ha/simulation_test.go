@@ -40,6 +40,7 @@ type world struct {
 type simNode struct {
 	member  ha.Member
 	disk    []byte
+	saved   ha.Stored
 	machine *ha.Machine // nil while it is down
 	paused  time.Time
 	sick    bool
@@ -89,6 +90,7 @@ func newWorld(t *testing.T, seed uint64, voters int) *world {
 }
 
 func (n *simNode) save(stored ha.Stored) (err error) {
+	n.saved = stored
 	n.disk, err = json.Marshal(stored)
 	return err
 }
@@ -96,6 +98,7 @@ func (n *simNode) save(stored ha.Stored) (err error) {
 func (w *world) start(n *simNode) {
 	var stored ha.Stored
 	require.NoError(w.t, json.Unmarshal(n.disk, &stored))
+	n.saved = stored
 	var err error
 	n.machine, err = ha.NewMachine(stored, defaults(), n.save, w.clock(n))
 	require.NoError(w.t, err)
@@ -138,6 +141,9 @@ func (w *world) step(n *simNode) {
 	local := ha.Local{Following: now.Sub(n.heard[record.Epoch]) < defaults().Timeout, Healthy: !n.sick, Position: n.position}
 	require.NoError(w.t, n.machine.Tick(defaults(), local, now))
 	for _, e := range n.machine.Outbox() {
+		if stored := n.machine.Stored(); stored.Log != n.saved.Log || stored.Vote != n.saved.Vote {
+			require.FailNow(w.t, "a message leaves before what it rests on is saved")
+		}
 		to := w.nodes[e.To[0]-'a']
 		w.send(n, to, nil, func() { require.NoError(w.t, to.machine.Step(e, w.clock(to))) })
 	}

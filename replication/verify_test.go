@@ -87,3 +87,13 @@ func TestAComparisonThatHangsLetsTheReplicaGoOn(t *testing.T) {
 		})
 	}
 }
+
+func TestAComparisonThatStallsOnThePrimaryIsGivenUp(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.B.Options.Tuning.CopyStall = 10 * time.Second
+		r.Start()
+		once(r.source, enginetest.StepFreeze, hang)
+		_, err := r.B.Verify(t.Context())
+		require.ErrorContains(t, err, "the primary did not answer for 10s")
+	})
+}
