@@ -1,8 +1,9 @@
 // Package replication keeps standbys in step with a primary over WebSocket.
 //
-// A [Primary] captures a [Source] into its journal and serves any number of
-// standbys from it. A [Standby] stores what it receives in a journal of its
-// own, and applies it to a [Target]. Neither knows what a database is.
+// A [Node] plays whichever role its cluster gives it. As the primary it captures
+// a [Source] into its journal and serves any number of standbys from it. As a
+// standby it stores what it receives in a journal of its own, and applies it to
+// a [Target]. It does not know what a database is.
 //
 // Each standby has two links to one port. The control link carries heartbeats,
 // positions and acknowledgements, so that data can never crowd them out. The

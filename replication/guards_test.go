@@ -270,9 +270,12 @@ func TestAFenceThatHangsIsTriedAgain(t *testing.T) {
 
 func TestVotersDialAgainOnceTheirLinksHaveFallenSilent(t *testing.T) {
 	trio(t, false, func(t *testing.T, r *rig, _ *enginetest.Member) {
-		r.Network.Swallow(true)
-		r.after(10 * time.Second)
-		r.Network.Swallow(false)
-		require.NoError(t, commit(t, r.Writable(), -1))
+		for range 4 { // after the first, no pair of voters has yet to make its links
+			r.Network.Swallow(true)
+			r.after(10 * time.Second)
+			r.Network.Swallow(false)
+			r.after(30 * time.Second)
+			require.NoError(t, commit(t, r.Writable(), -1))
+		}
 	})
 }

@@ -20,8 +20,11 @@ type copier struct {
 	source  copy.Source
 	limiter *rate.Limiter
 	buffers sync.Pool
-	chunks  atomic.Int64
-	stalled atomic.Bool // by an injected fault
+
+	// injecting keeps a chunk of another part from slipping past a fault as it strikes.
+	injecting sync.Mutex
+	chunks    int64
+	stalled   atomic.Bool
 }
 
 // copy resumes the copy at a cursor, with the journal going on after from. If
@@ -111,7 +114,7 @@ func (c *copier) releaseBacklog(ctx context.Context, end stream.Position) error 
 }
 
 func (c *copier) emit(ctx context.Context, chunk copy.Chunk) error {
-	if err := c.injectFault(ctx, c.chunks.Add(1)-1); err != nil {
+	if err := c.injectFault(ctx, 1); err != nil {
 		return err
 	}
 	buf, ok := c.buffers.Get().(*[]byte)
@@ -134,9 +137,11 @@ func (c *copier) limit() {
 	}
 }
 
-// injectFault blocks until the session ends, once a test fault has struck it.
-func (c *copier) injectFault(ctx context.Context, sent int64) error {
-	if fault := c.primary.opts.Fault; fault.strikes(true, sent) {
+// injectFault comes before so many chunks are sent. Once a test fault has struck,
+// it blocks until the session ends.
+func (c *copier) injectFault(ctx context.Context, chunks int64) error {
+	c.injecting.Lock()
+	if fault := c.primary.opts.Fault; fault.strikes(true, c.chunks) {
 		c.log.Warn("test fault struck", "kind", fault.Kind)
 		c.stalled.Store(true)
 		if fault.Kind == FaultCopySilence {
@@ -147,7 +152,10 @@ func (c *copier) injectFault(ctx context.Context, sent int64) error {
 			c.control.Mute(wire.MuteMessages)
 		}
 	}
-	if !c.stalled.Load() {
+	c.chunks += chunks
+	stalled := c.stalled.Load()
+	c.injecting.Unlock()
+	if !stalled {
 		return nil
 	}
 	<-ctx.Done()

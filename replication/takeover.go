@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/replagent/replagent/ha"
-	"github.com/replagent/replagent/replication/internal/wire"
 	"github.com/replagent/replagent/replication/stream"
 )
 
@@ -79,80 +77,4 @@ func (n *Node) reached(at stream.Position) bool {
 	err := n.journal.Contains(at)
 	// The voter that had this position may have had nothing, or only an older copy's start.
 	return err == nil || at.IsZero() || (errors.Is(err, stream.ErrTrimmed) && ha.ComparePositions(n.journal.Head().Position, at) > 0)
-}
-
-// fetch appends the holder's journal to this one, until it reaches the fork.
-func (p *primary) fetch(ctx context.Context, record ha.Record) error {
-	if err := p.journal.Abort(); err != nil {
-		return err
-	}
-	link, _, err := p.dial(ctx, record.Member(record.Fork.Holder).Address, hello{Purpose: purposeFetch})
-	if err != nil {
-		return err
-	}
-	crew, errFetched := p.guardLink(ctx, link), errors.New("fetched")
-	crew.run(func(context.Context) error {
-		err := send(link, kindResume, resume{Head: p.journal.Head().Position})
-		for limits := only(kindBatches, kindFailure); err == nil; {
-			var kind wire.Kind
-			var body []byte
-			switch kind, body, err = link.Receive(limits); {
-			case err != nil:
-			case kind == kindFailure:
-				err = handle(body, func(f failure) error { return errors.New(f.Error) })
-			default:
-				if err = p.journal.Append(body); err == nil && p.reached(record.Fork.Position) {
-					err = errFetched
-				}
-			}
-		}
-		return err
-	})
-	if err := crew.wait(); !errors.Is(err, errFetched) {
-		return err
-	}
-	return nil
-}
-
-// serveFetch sends a winner what this journal has after the winner's head.
-func (n *Node) serveFetch(ctx context.Context, link *wire.Link) {
-	crew := n.guardLink(ctx, link)
-	crew.run(func(context.Context) error {
-		_, body, err := link.Receive(only(kindResume))
-		if err == nil {
-			err = handle(body, func(r resume) error {
-				crew.run(func(context.Context) error {
-					// The winner closes the link once it has enough, or has read why not.
-					return send(link, kindFailure, failure{Error: errorText(n.sendJournal(link, r.Head))})
-				})
-				return nil
-			})
-		}
-		if err == nil {
-			_, _, err = link.Receive(only())
-		}
-		return err
-	})
-	n.log.Debug("fetch link closed", "cause", crew.wait().Error())
-}
-
-// sendJournal sends batches up to the head, and returns why it stopped.
-func (n *Node) sendJournal(link *wire.Link, from stream.Position) error {
-	batches, err := n.journal.OpenBatches(from)
-	if err != nil {
-		return err
-	}
-	defer batches.Close()
-	for {
-		run, err := batches.Next()
-		if err == nil {
-			err = link.Send(kindBatches, run, wire.Mode{Packed: true, Bulk: true})
-		}
-		if errors.Is(err, io.EOF) {
-			return errors.New("its journal ends before that")
-		}
-		if err != nil {
-			return err
-		}
-	}
 }

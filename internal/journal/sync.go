@@ -50,32 +50,6 @@ func (j *Journal) syncTo(commit stream.Commit) error {
 // ErrSyncFailed means that nothing after Durable can be trusted.
 var ErrSyncFailed = errors.New("the journal could not be synced")
 
-// Rewind mends a journal whose sync has failed, by discarding all that is not
-// durable. What others were told it holds is kept. It does nothing to any other.
-func (j *Journal) Rewind() error {
-	j.writing.Lock()
-	defer j.writing.Unlock()
-	j.syncing.Lock()
-	defer j.syncing.Unlock()
-	if !errors.Is(j.Err(), ErrSyncFailed) {
-		return nil
-	}
-	defer j.changed.Notify()
-	j.mu.Lock()
-	if j.head.Position != j.durable.Position {
-		j.resets++
-	}
-	j.body, j.head, j.tail = j.body[:0], j.durable, j.durable.Position
-	j.mu.Unlock()
-	if err := errors.Join(j.cut(), j.file.Sync()); err != nil {
-		return fmt.Errorf("rewind the journal after a failed sync: %w", err)
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.broken = nil
-	return nil
-}
-
 // KeepSynced syncs shortly after each commit, until ctx ends. After a failure
 // the journal is of no use until it is rewound.
 func (j *Journal) KeepSynced(ctx context.Context, failed func(error)) error {

@@ -23,27 +23,25 @@ import (
 func TestNothingIsOfferedOrRecordedBeforeWhatItStandsForIsSynced(t *testing.T) {
 	disktest.SkipUnlessSyncsShow(t)
 	p := newPair(t)
-	// An open connection keeps the application's commits in the WAL, unsynced.
-	keepOpen(t, p.primary)
-	p.primary.exec("DELETE FROM kv WHERE key = 1")
+	// Closing a connection may write the WAL out, so the application keeps one open.
+	app, err := sql.Open("sqlite", "file:"+p.primary.path+"?_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)")
+	require.NoError(t, err)
+	defer app.Close()
+	remove := func(key int) {
+		_, err := app.ExecContext(t.Context(), "DELETE FROM kv WHERE key = ?", key)
+		require.NoError(t, err)
+	}
+	remove(1)
 	p.A.Database, p.B.Database = audited{p.primary}, audited{p.standby}
 	p.stallCopy()
-	p.primary.exec("DELETE FROM kv WHERE key = 2") // for the overlay
+	remove(2) // for the overlay
 	require.NoError(t, p.A.WaitStandbys(t.Context(), 0))
 	p.Network.Cut()
 	p.Wait()
-	p.primary.exec("DELETE FROM kv WHERE key = 3")
+	remove(3)
 	p.Wait()
 	p.B.Stop() // which raises the floor
 	p.A.Stop() // which saves the hashes
-}
-
-func keepOpen(t *testing.T, d *database) {
-	conn, err := sql.Open("sqlite", d.path)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, conn.Close()) })
-	_, err = conn.ExecContext(t.Context(), "PRAGMA journal_mode=WAL; SELECT count(*) FROM kv")
-	require.NoError(t, err)
 }
 
 // audited is a database whose engine is checked against the kernel at each
