@@ -29,9 +29,6 @@ type Pusher struct {
 // NewPusher begins at the hello, which is the first push.
 func NewPusher(hello time.Time) Pusher { return Pusher{pushed: hello} }
 
-// Pushed records a message sent to the standby.
-func (p *Pusher) Pushed(now time.Time) { p.pushed = now }
-
 // Next returns what to send now, or else how long to wait. News says whether
 // the standby's last report is out of date.
 func (p *Pusher) Next(interval time.Duration, news bool, now time.Time) (Push, time.Duration) {

@@ -1,7 +1,9 @@
 package replication_test
 
 import (
+	"flag"
 	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -116,5 +118,26 @@ func TestADamagedOrMissingClusterRecordIsRefused(t *testing.T) {
 		require.NoError(t, os.Remove(path))
 		_, err := replication.New(opts)
 		require.ErrorContains(t, err, "has a journal but no cluster.json")
+	})
+}
+
+var writeFixture = flag.Bool("write-fixture", false, "write testdata/armed-1 with this build")
+
+func TestAVoteThatCouldNotBeCommittedOutlastsARestart(t *testing.T) {
+	trio(t, true, func(t *testing.T, r *rig, c *enginetest.Member) {
+		require.NoError(t, commit(t, r.A, -1))
+		r.A.Stop()
+		r.Writable()
+		r.B.Stop()
+		r.after(time.Minute)
+		c.Stop()
+		record, err := os.ReadFile(filepath.Join(c.Options.Dir, "cluster.json"))
+		require.NoError(t, err)
+		require.Contains(t, string(record), `"suspect":true`)
+		if *writeFixture {
+			require.NoError(t, os.WriteFile("testdata/armed-1/cluster.json", record, 0o644))
+		}
+		r.Start()
+		requireHas(t, r.Writable(), -1)
 	})
 }
