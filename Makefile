@@ -1,22 +1,31 @@
 GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT ?= .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build test lint bench soak simulate mutants fuzz dist
+.PHONY: build test test-long lint bench soak simulate mutants fuzz dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/replagent ./cmd/replagent
 
 # The race detector needs a C compiler, though the agent does not.
-# SQLite's translated C is many times slower under it, and is left out. Only a package with no generic code
-# can be: the linker would share its unwatched copies, and races would be reported where there are none.
-UNWATCHED := -gcflags=modernc.org/sqlite/lib=-race=false
+# SQLite's translated C and the loops of zstd are many times slower under it, and are left out. A package that
+# instantiates generic code which synchronises, as sync.Map does, cannot be: the linker would share its unwatched
+# copies, and races would be reported where there are none.
+UNWATCHED := $(foreach p,modernc.org/sqlite/lib github.com/klauspost/compress/zstd github.com/klauspost/compress/huff0,-gcflags=$p=-race=false)
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race $(UNWATCHED),$(warning cgo is off or has no C compiler: testing without the race detector))
 
 # Finds or installs the PostgreSQL servers. With the variable set, no test skips for want of one.
 WITH_POSTGRESQL = dirs=$$(.ci/postgresql) && REPLAGENT_TEST_PG_DIRS=$$dirs
 
+# Tests wait about as much as they compute, so a small machine runs one more at a time than it has processors.
+# make lint runs go vet.
+TEST = $(WITH_POSTGRESQL) .ci/test $(RACE) -vet=off -parallel $$(($$(nproc) + 1))
+
 test:
-	$(WITH_POSTGRESQL) go test $(RACE) -timeout 60m ./...
+	$(TEST) -timeout 20m ./...
+
+# The same tests at full size, and those that are only worth running so.
+test-long:
+	export REPLAGENT_TEST_LONG=1 && $(TEST) -timeout 120m ./...
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...

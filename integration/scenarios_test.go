@@ -7,13 +7,14 @@ import (
 	"github.com/replagent/replagent/integration/harness"
 	"github.com/replagent/replagent/integration/scenario"
 	"github.com/replagent/replagent/integration/sqlitedb"
+	"github.com/replagent/replagent/internal/testrun"
 )
 
 func sqliteEngine() scenario.Engine {
 	return scenario.Engine{
 		New:       func(t harness.T) scenario.Database { return sqlitedb.New(t) },
 		NewIn:     func(t harness.T, dir string) scenario.Database { return sqlitedb.At(t, filepath.Join(dir, "app.db")) },
-		LargeSize: 500e6,
+		LargeSize: testrun.Size[int64](60e6, 500e6),
 		MaxResend: 1.1,
 	}
 }

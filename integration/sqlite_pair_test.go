@@ -109,9 +109,11 @@ func mustQuery[T any](t *testing.T, db *sql.DB, query string) (value T) {
 	return value
 }
 
-// walSize is 0 for a WAL that does not exist.
-func walSize(db *sqlitedb.DB) int64 {
-	info, err := os.Stat(db.Path + "-wal")
+func walSize(db *sqlitedb.DB) int64 { return fileSize(db.Path + "-wal") }
+
+// fileSize is 0 for a file that does not exist.
+func fileSize(path string) int64 {
+	info, err := os.Stat(path)
 	if err != nil {
 		return 0
 	}

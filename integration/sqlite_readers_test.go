@@ -87,7 +87,8 @@ func TestKillInTheMiddleOfALargeApplyResumes(t *testing.T) {
 	p.source.Shell("INSERT INTO t (v) SELECT zeroblob(4000) FROM generate_series(1, 20000);")
 	p.primary.AwaitStandbys(1)
 	release()
-	for walSize(p.replica) < 2<<20 {
+	// A test that is held up for the whole apply finds the pages in the file instead.
+	for walSize(p.replica)+fileSize(p.replica.Path) < 2<<20 {
 		require.True(t, p.standby.Running())
 	}
 	p.standby.Kill()

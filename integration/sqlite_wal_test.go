@@ -137,9 +137,10 @@ func TestFlatOutWriterIsNeverBusyAndItsWALStaysBounded(t *testing.T) {
 func TestWALIsCheckpointedWhenTheApplicationNeverDoes(t *testing.T) {
 	t.Parallel()
 	p := startFilePair(t, smallTable)
-	app := p.source.Open("busy_timeout(0)", "wal_autocheckpoint(0)", "synchronous(off)")
+	// While this connection is open, neither the writer's close nor the agent empties the WAL.
+	mustExec(t, p.source.Open("busy_timeout(0)"), "SELECT count(*) FROM t")
 	for range 12 {
-		mustExec(t, app, "UPDATE t SET v = randomblob(4000000)")
+		p.source.Shell(".timeout 0\nPRAGMA wal_autocheckpoint=0; PRAGMA synchronous=off; UPDATE t SET v = randomblob(4000000);")
 		p.standby.CatchUp()
 	}
 	require.Less(t, walSize(p.source), int64(32<<20))

@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/internal/testrun"
 )
 
 // Options describes one agent.
@@ -111,7 +113,7 @@ func newAgent(t T, opts Options, defaultName string) *Agent {
 func (a *Agent) Start() {
 	a.t.Helper()
 	require.False(a.t, a.Process != nil && a.Running(), "%s is already running", a.Options.Name)
-	PlainBinary(a.t) // Status needs it, and building it must not use up the patience of a wait.
+	PlainBinary(a.t) // CatchUp needs it, and building it must not use up the patience of a wait.
 	a.writeSettings()
 	cmd := Command(a.binary(), append([]string{"run", "--config", a.ConfigFile}, a.Options.Args...)...)
 	cmd.Env = append(cmd.Env, a.Options.Env...)
@@ -123,7 +125,7 @@ func (a *Agent) Start() {
 	a.t.Cleanup(func() {
 		run.Kill()
 		if a.t.Failed() {
-			a.t.Logf("log of %s, pid %d:\n%s", a.Options.Name, run.PID(), tail(run.Stderr()))
+			a.t.Logf("log of %s, pid %d:\n%s", a.Options.Name, run.PID(), testrun.Excerpt(run.Stderr()))
 		}
 		requireNoCrash(a.t, run.Stderr())
 	})
@@ -142,6 +144,15 @@ func (a *Agent) Reload(changes Settings) {
 	a.Options.Settings = a.Options.Settings.With(changes)
 	a.writeSettings()
 	a.Signal(syscall.SIGHUP)
+}
+
+// Retune is Reload for good settings, and returns once they are in force.
+func (a *Agent) Retune(changes Settings) {
+	a.t.Helper()
+	const reloaded = "settings reloaded"
+	before := len(a.Logged(reloaded))
+	a.Reload(changes)
+	a.AwaitLogged(reloaded, before+1)
 }
 
 // Token returns the text of the agent's token, once the file exists.

@@ -17,12 +17,13 @@ import (
 
 // Each of these is computed once for the whole process.
 var (
-	buildDir    = sync.OnceValues(makeBuildDir)
-	moduleRoot  = sync.OnceValues(findModuleRoot)
-	plainBinary = sync.OnceValues(func() (string, error) { return build("plain", "CGO_ENABLED=0") })
+	buildDir   = sync.OnceValues(makeBuildDir)
+	moduleRoot = sync.OnceValues(findModuleRoot)
+	// The flags are the Makefile's, whose compiled packages these then share.
+	plainBinary = sync.OnceValues(func() (string, error) { return build("plain", "CGO_ENABLED=0", "-trimpath") })
 	raceBinary  = sync.OnceValues(func() (string, error) {
-		// As in the Makefile, whose compiled packages this then shares.
-		return build("race", "CGO_ENABLED=1", "-race", "-gcflags=modernc.org/sqlite/lib=-race=false")
+		return build("race", "CGO_ENABLED=1", "-race", "-gcflags=modernc.org/sqlite/lib=-race=false",
+			"-gcflags=github.com/klauspost/compress/zstd=-race=false", "-gcflags=github.com/klauspost/compress/huff0=-race=false")
 	})
 )
 
@@ -107,7 +108,8 @@ func build(variant, cgo string, flags ...string) (string, error) {
 		return "", err
 	}
 	path := filepath.Join(dir, variant, "replagent")
-	cmd := exec.Command("go", slices.Concat([]string{"build", "-o", path}, flags, []string{"./cmd/replagent"})...)
+	// Debugging information would double the time to link.
+	cmd := exec.Command("go", slices.Concat([]string{"build", "-ldflags=-w", "-o", path}, flags, []string{"./cmd/replagent"})...)
 	cmd.Dir, cmd.Env = root, append(os.Environ(), cgo)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build replagent: %w\n%s", err, out)

@@ -2,23 +2,27 @@ package harness
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"os/exec"
 	"strconv"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/replagent/replagent/internal/admin"
 	"github.com/replagent/replagent/replication"
 )
 
 // Run runs a command, such as "check", with the agent's settings file.
 func (a *Agent) Run(args ...string) Result {
 	a.t.Helper()
+	return a.runWith(a.binary(), args...)
+}
+
+func (a *Agent) runWith(binary string, args ...string) Result {
+	a.t.Helper()
 	if a.Process == nil {
 		a.writeSettings()
 	}
-	result := Spawn(a.t, Command(a.binary(), append(args, "--config", a.ConfigFile)...)).Wait()
+	result := Spawn(a.t, Command(binary, append(args, "--config", a.ConfigFile)...)).Wait()
 	requireNoCrash(a.t, result.Stderr)
 	return result
 }
@@ -65,21 +69,14 @@ func (a *Agent) AwaitStandbys(n int) {
 func (a *Agent) wait(args ...string) {
 	a.t.Helper()
 	a.Status()
-	result := a.Run(append([]string{"wait", "--timeout", Patience.String()}, args...)...)
+	// The command only asks the agent, and this binary starts several times sooner.
+	result := a.runWith(PlainBinary(a.t), append([]string{"wait", "--timeout", Patience.String()}, args...)...)
 	require.Zero(a.t, result.Code, "wait on %s: %s", a.Options.Name, result.Stderr)
 }
 
-// askStatus is polled, so it keeps no output and uses the binary that starts quickly.
+// askStatus is polled, so it does what the status command does without a process.
 func (a *Agent) askStatus() (replication.Status, error) {
-	cmd := Command(PlainBinary(a.t), "status", "--json", "--config", a.ConfigFile)
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
-	bounded := exec.CommandContext(ctx, cmd.Path, cmd.Args[1:]...)
-	bounded.Env = cmd.Env
-	var status replication.Status
-	out, err := bounded.CombinedOutput()
-	if err != nil {
-		return status, fmt.Errorf("status: %w: %s", err, out)
-	}
-	return status, json.Unmarshal(out, &status)
+	return admin.Client{Dir: a.DataDir}.Status(ctx)
 }

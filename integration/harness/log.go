@@ -4,11 +4,10 @@ import (
 	"encoding/json"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
-
-const shownLogLines = 60
 
 // Record is one line of an agent's log.
 type Record map[string]json.RawMessage
@@ -31,6 +30,12 @@ func (r Record) Int(key string) int64 {
 	return n
 }
 
+// Time returns when the line was logged.
+func (r Record) Time() time.Time {
+	logged, _ := time.Parse(time.RFC3339Nano, r.Text("time")) // the agent writes no other form
+	return logged
+}
+
 // Log returns all that the agent has logged, through all of its starts.
 func (a *Agent) Log() string {
 	var log strings.Builder
@@ -45,7 +50,7 @@ func (a *Agent) Logged(message string) []Record {
 	var records []Record
 	for line := range strings.Lines(a.Log()) {
 		var record Record
-		if json.Unmarshal([]byte(line), &record) == nil && record.Text("msg") == message {
+		if strings.Contains(line, message) && json.Unmarshal([]byte(line), &record) == nil && record.Text("msg") == message {
 			records = append(records, record)
 		}
 	}
@@ -64,6 +69,16 @@ func (a *Agent) AwaitLogged(message string, n int) Record {
 	return a.Logged(message)[n-1]
 }
 
+// AwaitLoggedAfter waits for the first record with a message that is later than a time.
+func (a *Agent) AwaitLoggedAfter(message string, since time.Time) Record {
+	a.t.Helper()
+	for n := 1; ; n++ {
+		if record := a.AwaitLogged(message, n); record.Time().After(since) {
+			return record
+		}
+	}
+}
+
 func requireNoCrash(t T, stderr string) {
 	t.Helper()
 	const shownBytes = 8 << 10
@@ -72,9 +87,4 @@ func requireNoCrash(t T, stderr string) {
 			require.FailNow(t, "replagent crashed or raced", stderr[at:min(len(stderr), at+shownBytes)])
 		}
 	}
-}
-
-func tail(log string) string {
-	lines := strings.SplitAfter(log, "\n")
-	return strings.Join(lines[max(0, len(lines)-shownLogLines):], "")
 }

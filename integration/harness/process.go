@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/replagent/replagent/internal/testrun"
 )
 
 // Process is a child that cannot outlive the test.
@@ -134,7 +136,7 @@ func (p *Process) WaitFor(limit time.Duration) Result {
 	select {
 	case <-p.exited:
 	case <-time.After(limit):
-		require.FailNow(p.t, "the process did not exit", "%s after %s:\n%s", p.cmd, limit, tail(p.Stderr()))
+		require.FailNow(p.t, "the process did not exit", "%s after %s:\n%s", p.cmd, limit, testrun.Excerpt(p.Stderr()))
 	}
 	return Result{Code: p.cmd.ProcessState.ExitCode(), Stdout: p.Stdout(), Stderr: p.Stderr()}
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/internal/testrun"
 )
 
 // Patience bounds every wait. It is far beyond what a loaded machine needs,
@@ -15,16 +17,8 @@ const Patience = 2 * time.Minute
 
 const pollInterval = 20 * time.Millisecond
 
-// T is the part of testing.TB that the harness needs, so that the benchmark
-// can stand in for a test.
-type T interface {
-	require.TestingT
-	Helper()
-	Logf(format string, args ...any)
-	Failed() bool
-	Cleanup(func())
-	Context() context.Context
-}
+// T is a test, or the benchmark in place of one.
+type T = testrun.T
 
 // Dir makes a directory that lasts until the test ends. Its path is short
 // enough for a Unix socket, and other users may pass through it.

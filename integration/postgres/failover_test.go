@@ -1,9 +1,6 @@
 package postgres_test
 
 import (
-	"cmp"
-	"os"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -11,13 +8,12 @@ import (
 	"github.com/replagent/replagent/integration/cluster"
 	"github.com/replagent/replagent/integration/harness"
 	"github.com/replagent/replagent/internal/pgtest"
+	"github.com/replagent/replagent/internal/testrun"
 )
 
-// REPLAGENT_TEST_FAILOVERS=50 makes this the long test.
 func TestFailoversLoseNoAcknowledgedCommit(t *testing.T) {
 	t.Parallel()
-	failovers, err := strconv.Atoi(cmp.Or(os.Getenv("REPLAGENT_TEST_FAILOVERS"), "3"))
-	require.NoError(t, err)
+	failovers := testrun.Size(3, 50)
 	g := newGroup(t, quickAuto())
 	for range 3 {
 		g.add(pgtest.Options{})
@@ -78,7 +74,7 @@ func TestLostSlotIsReplacedWhileCommitsWait(t *testing.T) {
 
 func TestDocumentedPrivilegesSufficeForFailover(t *testing.T) {
 	t.Parallel()
-	g := newGroup(t, quickAuto())
+	g := newGroup(t, cluster.Auto())
 	for range 2 {
 		db := pgtest.Start(t, pgtest.Options{}).Admin()
 		db.Script(t, "CREATE ROLE app_owner; CREATE ROLE app LOGIN PASSWORD 'app' IN ROLE app_owner;"+documented(t, "postgresql-failover.md", "on every voter"))

@@ -22,7 +22,7 @@ func newGroup(t *testing.T, settings harness.Settings) *group {
 	return &group{cluster.New(t, settings.With(harness.QuickReconnect())), t, map[*cluster.Node]pgtest.Database{}}
 }
 
-// quickAuto has as short a heartbeat as a loaded machine can keep up.
+// quickAuto is for a test to which a failover more, for a loaded machine, does no harm.
 func quickAuto() harness.Settings { return cluster.Auto().With(cluster.Heartbeat(2 * time.Second)) }
 
 func (g *group) add(opts pgtest.Options) *cluster.Node {

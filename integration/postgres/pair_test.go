@@ -58,12 +58,19 @@ func (p *pair) startPrimary() {
 // start starts whichever agents have never run, and does not wait for the copy.
 func (p *pair) start() {
 	p.t.Helper()
+	p.prepareStandby()
+	p.standby.Start()
+}
+
+// prepareStandby is start, but leaves the standby to be started.
+func (p *pair) prepareStandby() {
+	p.t.Helper()
 	if p.primary == nil {
 		p.startPrimary()
 	}
 	p.link = proxy.Start(p.t, p.primary.Addr)
 	p.standbyOptions.Via = p.link.Addr()
-	p.standby = harness.StartStandby(p.t, p.primary, p.standbyOptions)
+	p.standby = harness.NewStandby(p.t, p.primary, p.standbyOptions)
 }
 
 // replicate runs a script on the source and then brings up a ready standby.

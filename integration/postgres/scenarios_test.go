@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/replagent/replagent/integration/postgres"
 	"github.com/replagent/replagent/integration/scenario"
 	"github.com/replagent/replagent/internal/pgtest"
+	"github.com/replagent/replagent/internal/testrun"
 )
 
 // maxResend is how many times the bytes of an unbroken copy a broken one may take.
@@ -34,22 +36,25 @@ func TestScenariosOnPostgreSQL(t *testing.T) {
 	})
 }
 
-// TestTwoMillionRowsSurviveEveryKindOfBreak paces its writes and its breaks by
+// TestLargeTableSurvivesEveryKindOfBreak paces its writes and its breaks by
 // the bytes on the wire, so that it is the same test on any machine.
-func TestTwoMillionRowsSurviveEveryKindOfBreak(t *testing.T) {
+func TestLargeTableSurvivesEveryKindOfBreak(t *testing.T) {
 	t.Parallel()
-	const rows, cuts, writes = 2_000_000, 10, 500
+	const cuts = 10
+	rows := testrun.Size[int64](200_000, 2_000_000)
+	writes := rows / 4000
 	settings := []string{"max_wal_size = 4GB"}
 	source, targets := postgres.NewOrders(t, ownServer(t, settings...)), ownServer(t, settings...)
 	source.Fill(rows * postgres.BytesPerOrder)
 	p := pairOf(t, source.Database, targets.CreateDatabase(t))
 	p.primaryOptions.Plain, p.standbyOptions.Plain = true, true
+	p.primaryOptions.Settings, p.standbyOptions.Settings = scenario.GuardsOutOfReach(), scenario.GuardsOutOfReach()
 	var written atomic.Int64
 	startWrites := func() (stop func()) {
 		link, before := p.link, written.Load()
 		return harness.Background(t, func(ctx context.Context) error {
 			// No copy of these rows takes less than this on the wire.
-			const leastBytes = 30 * rows
+			leastBytes := 30 * rows
 			for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
 				due := before + min(writes, writes*link.Downstream()/leastBytes)
 				// A write that the crash interrupts is tried again.
@@ -74,41 +79,29 @@ func TestTwoMillionRowsSurviveEveryKindOfBreak(t *testing.T) {
 
 	p.target = targets.CreateDatabase(t)
 	p.standbyOptions.DB, p.standbyOptions.Name = p.target.URL(), "broken"
-	p.start()
+	p.prepareStandby()
+	scenario.ScaleDown(p.link, unbroken)
 	stop := startWrites()
 	breaks := map[int]func(){
-		2:  func() { restart(p.standby) },
+		2:  func() { scenario.LetCursorCatchUp(t, p.standby); restart(p.standby) },
 		5:  func() { restart(p.primary) },
-		8:  func() { crash(t, p.target) },
+		8:  func() { scenario.LetCursorCatchUp(t, p.standby); crash(t, p.target) },
 		11: func() { crash(t, p.source) },
 	}
 	turns := cuts + len(breaks)
-	// The link stands still at each mark until the break has happened.
-	reached, broken := make(chan struct{}), make(chan struct{})
-	p.link.Every(unbroken/int64(turns+2), turns, func() {
-		select {
-		case reached <- struct{}{}:
-		case <-t.Context().Done():
-		}
-		select {
-		case <-broken:
-		case <-t.Context().Done():
-		}
-	})
+	p.link.HoldDownstream(true)
+	p.standby.Start()
 	for turn := range turns {
-		select {
-		case <-reached:
-		case <-time.After(harness.Patience):
-			require.FailNow(t, "the copy stands still", "before break %d: %+v", turn, p.standby.Status())
-		}
+		awaitHold := scenario.HoldAfter(t, p.link, unbroken/int64(turns+2))
+		p.link.HoldDownstream(false)
+		awaitHold()
 		if happen := breaks[turn]; happen != nil {
 			happen()
-			broken <- struct{}{}
 		} else {
-			broken <- struct{}{}
 			p.link.Cut()
 		}
 	}
+	p.link.HoldDownstream(false)
 	finishWrites(stop, 2*writes)
 
 	p.requireSame()
@@ -118,16 +111,18 @@ func TestTwoMillionRowsSurviveEveryKindOfBreak(t *testing.T) {
 	require.LessOrEqual(t, ratio, maxResend)
 
 	// A replica of this size is too dear to make twice.
-	t.Run("RepairOfAHundredRowsSendsLittle", func(t *testing.T) {
+	t.Run("RepairOfOneRowInTwentyThousandSendsLittle", func(t *testing.T) {
 		p := *p
 		p.t = t
-		damaged := p.target.Query(t, `SELECT string_agg(id::text, ',') FROM (SELECT id FROM orders WHERE id % 15013 = 7 ORDER BY id LIMIT 100) chosen`)
+		count := int(rows / 20_000)
+		damaged := p.target.Query(t, fmt.Sprintf(
+			`SELECT string_agg(id::text, ',') FROM (SELECT id FROM orders WHERE id %% 15013 = 7 ORDER BY id LIMIT %d) chosen`, count))
 		p.tamper("UPDATE orders SET amount = amount + 0.01 WHERE id IN (" + damaged + ")")
 		var want []string
 		for id := range strings.SplitSeq(damaged, ",") {
 			want = append(want, "public.orders "+id+" changed")
 		}
-		require.Len(t, want, 100)
+		require.Len(t, want, count)
 		before := p.link.Bytes()
 
 		report := p.verify("--repair")

@@ -14,11 +14,14 @@ const smallJournal = 16 << 10
 
 // startBlocked returns a pair whose standby cannot write to its database, says
 // so, and has paused its link with changes still on their way.
-func (e Engine) startBlocked(t *testing.T, settings harness.Settings) (p *Pair, stopLoad, release func()) {
-	p = e.NewPair(t, Small, harness.Options{Settings: settings})
-	p.Standby.Options.Settings = settings.With(harness.Settings{"journal.max_size": fmt.Sprintf("%dKiB", smallJournal>>10)})
+// The guards of the given settings come within reach only after the copy.
+func (e Engine) startBlocked(t *testing.T, primary, standby harness.Settings) (p *Pair, stopLoad, release func()) {
+	p = e.NewPair(t, Small, harness.Options{Settings: GuardsOutOfReach()})
+	p.Standby.Options.Settings = GuardsOutOfReach().With(harness.Settings{"journal.max_size": fmt.Sprintf("%dKiB", smallJournal>>10)})
 	p.Standby.Start()
 	p.Converge()
+	p.Primary.Retune(primary)
+	p.Standby.Retune(standby)
 
 	release = p.Replica.Block()
 	stopLoad = p.App.Load()
@@ -29,8 +32,9 @@ func (e Engine) startBlocked(t *testing.T, settings harness.Settings) (p *Pair, 
 }
 
 func (e Engine) blockedDatabaseIsNotBlamedOnThePeer(t *testing.T) {
-	p, stopLoad, release := e.startBlocked(t, onlyGuards(
-		"timeouts.idle", "timeouts.copy_idle", "timeouts.copy_stall", "timeouts.stream_stall", "heartbeat.timeout"))
+	// On the primary, the stall settings would time only its own database.
+	links := []string{"timeouts.idle", "timeouts.copy_idle", "heartbeat.timeout"}
+	p, stopLoad, release := e.startBlocked(t, onlyGuards(links...), onlyGuards(append(links, "timeouts.copy_stall", "timeouts.stream_stall")...))
 
 	harness.Throughout(t, 3*threshold, func() { p.requireReconnectsOnlyFor() })
 	p.Primary.AwaitStatus("the standby's lock", func(s replication.Status) bool {
@@ -45,7 +49,7 @@ func (e Engine) blockedDatabaseIsNotBlamedOnThePeer(t *testing.T) {
 }
 
 func (e Engine) primaryKilledWhileStandbyIsBlocked(t *testing.T) {
-	p, stopLoad, release := e.startBlocked(t, guardsOutOfReach())
+	p, stopLoad, release := e.startBlocked(t, nil, nil)
 
 	p.Primary.Kill()
 	p.Standby.AwaitLogged("primary lost", 1)

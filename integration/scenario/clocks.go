@@ -47,7 +47,7 @@ func (e Engine) newNamesAndFileTimesChangeNothing(t *testing.T) {
 
 func (e Engine) stepsOfTheClockChangeNothing(t *testing.T) {
 	onlyOnDemand(t)
-	opts := harness.Options{Settings: guardsOutOfReach()}
+	opts := harness.Options{Settings: GuardsOutOfReach()}
 	var standby harness.Options
 	clocks := []harness.Clock{harness.NewClock(t, &opts), harness.NewClock(t, &standby)}
 	p := e.NewPair(t, medium, opts)

@@ -3,7 +3,6 @@ package scenario
 import (
 	"os"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -62,7 +61,7 @@ func (e Engine) fullDataDirectoryStopsAndResumes(t *testing.T) {
 		agent.Start()
 		agent.AwaitReady()
 	}
-	primary := harness.NewPrimary(t, harness.Options{DB: source.Address(), Plain: true, Settings: guardsOutOfReach()})
+	primary := harness.NewPrimary(t, harness.Options{DB: source.Address(), Plain: true, Settings: GuardsOutOfReach()})
 	startOn(disks[0], primary)
 	p := (&Pair{engine: e, Source: source, App: NewApplication(t, source), Primary: primary}).Another(t, "standby")
 	startOn(disks[1], p.Standby)
@@ -90,18 +89,14 @@ func (e Engine) fullDataDirectoryStopsAndResumes(t *testing.T) {
 }
 
 func (e Engine) fullDiskUnderTheReplicaStopsAndResumes(t *testing.T) {
-	p, disk := e.NewPair(t, 2<<20, harness.Options{Plain: true, Settings: guardsOutOfReach()}), newDisk(t)
+	p, disk := e.NewPair(t, 2<<20, harness.Options{Plain: true, Settings: GuardsOutOfReach()}), newDisk(t)
 	p.Replica = e.NewIn(t, disk.Dir)
 	p.Standby.Options.DB = p.Replica.Address()
 
 	// A quarter of a megabyte into the copy, and then in the stream.
-	var held atomic.Bool
-	p.Link.Every(256<<10, 1, func() {
-		p.Link.HoldDownstream(true)
-		held.Store(true)
-	})
+	awaitHold := HoldAfter(t, p.Link, 256<<10)
 	p.Standby.Start()
-	harness.Until(t, "the link to reach its mark", held.Load)
+	awaitHold()
 	for _, write := range []func(){func() { p.Link.HoldDownstream(false) }, func() { p.Source.Bulk(bulk / 4) }} {
 		disk.Fill(0)
 		write()

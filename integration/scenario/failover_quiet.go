@@ -8,10 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/replagent/replagent/integration/harness"
+	"github.com/replagent/replagent/internal/testrun"
 )
 
 func (f Failover) quietClusterHasNoEvents(t *testing.T) {
-	const watched = time.Minute
+	watched := testrun.Size(3*heartbeatTimeout, time.Minute)
 	g := f.startTrio(t)
 	began := time.Now()
 	quiet := func() { g.requireNoEvents(g.Nodes...) }

@@ -22,8 +22,8 @@ const (
 	stallAfter = 48
 )
 
-// guardsOutOfReach is settings under which no guard fires within a test.
-func guardsOutOfReach() harness.Settings {
+// GuardsOutOfReach is settings under which no guard fires within a test.
+func GuardsOutOfReach() harness.Settings {
 	return harness.QuickReconnect().With(harness.Settings{
 		"timeouts.ping_interval": "200ms", "heartbeat.interval": "200ms",
 		"timeouts.idle": "1h", "timeouts.copy_idle": "1h", "timeouts.copy_stall": "1h",
@@ -31,9 +31,9 @@ func guardsOutOfReach() harness.Settings {
 	})
 }
 
-// onlyGuards is guardsOutOfReach, but with the given settings at threshold.
+// onlyGuards is GuardsOutOfReach, but with the given settings at threshold.
 func onlyGuards(keys ...string) harness.Settings {
-	settings := guardsOutOfReach()
+	settings := GuardsOutOfReach()
 	for _, key := range keys {
 		settings[key] = threshold.String()
 	}
@@ -59,25 +59,28 @@ func stalls() []stall {
 	}
 }
 
-// startStalled starts a copy and returns when it has run into the fault.
-func (e Engine) startStalled(t *testing.T, fault string, settings harness.Settings) *Pair {
-	p := e.NewPair(t, medium, harness.Options{Fault: fmt.Sprintf("%s:%d", fault, stallAfter), Settings: settings})
+// startStalled starts a copy with the standby's settings, and returns when it has run into the fault.
+func (e Engine) startStalled(t *testing.T, fault string, settings harness.Settings) (p *Pair, struck time.Time) {
+	p = e.NewPair(t, medium, harness.Options{Fault: fmt.Sprintf("%s:%d", fault, stallAfter), Settings: GuardsOutOfReach()})
+	p.Standby.Options.Settings = settings
 	p.Standby.Start()
-	p.Primary.AwaitLogged("test fault struck", 1)
+	struck = p.Primary.AwaitLogged("test fault struck", 1).Time()
 	p.Standby.AwaitStatus("a cursor near the fault", func(s replication.Status) bool {
 		return s.Copy.DoneBytes >= stallAfter*copy.ChunkSize/2
 	})
-	return p
+	return p, struck
 }
 
 func (e Engine) guardResumesStalledCopyAtCursor(t *testing.T) {
 	for _, s := range stalls() {
 		t.Run(string(s.cause), func(t *testing.T) {
-			p := e.startStalled(t, s.fault, onlyGuards(s.keys...))
+			p, struck := e.startStalled(t, s.fault, onlyGuards(s.keys...))
 			p.App.Commit(1)
 
-			require.Equal(t, string(s.cause), p.Standby.AwaitLogged("reconnecting", 1).Text("cause"))
-			resumed := p.Standby.AwaitLogged("copy resumed", 1)
+			// A loaded machine may take longer than the threshold to begin a copy, so earlier reconnects don't count.
+			ended := p.Standby.AwaitLoggedAfter("reconnecting", struck)
+			require.Equal(t, string(s.cause), ended.Text("cause"))
+			resumed := p.Standby.AwaitLoggedAfter("copy resumed", ended.Time())
 			require.GreaterOrEqual(t, resumed.Int("done_bytes"), int64(stallAfter*copy.ChunkSize/2))
 			p.Converge()
 
@@ -95,7 +98,9 @@ func (e Engine) guardResumesStalledCopyAtCursor(t *testing.T) {
 func (e Engine) stalledCopyStaysWedgedWithoutItsGuard(t *testing.T) {
 	for _, s := range stalls() {
 		t.Run(string(s.cause), func(t *testing.T) {
-			p := e.startStalled(t, s.fault, onlyGuards(s.blind...))
+			p, _ := e.startStalled(t, s.fault, GuardsOutOfReach())
+			p.Primary.Retune(onlyGuards(s.blind...))
+			p.Standby.Retune(onlyGuards(s.blind...))
 			p.App.Commit(1)
 			p.requireCopyWedged()
 		})
@@ -113,11 +118,11 @@ func (p *Pair) requireCopyWedged() {
 }
 
 func (e Engine) reloadRetunesArmedGuard(t *testing.T) {
-	p := e.startStalled(t, "copy-stall", guardsOutOfReach())
+	p, _ := e.startStalled(t, "copy-stall", GuardsOutOfReach())
 
 	p.Standby.Reload(harness.Settings{"timeouts.copy_stall": threshold.String(), "timeouts.idle": "soon"})
+	require.Contains(t, p.Standby.AwaitLogged("reload failed", 1).Text("error"), "timeouts.idle")
 	p.requireCopyWedged()
-	require.Contains(t, p.Standby.Log(), "timeouts.idle", "the log names the key that made the reload fail")
 
 	p.Standby.Reload(onlyGuards("timeouts.copy_stall"))
 	p.Converge()
@@ -135,9 +140,10 @@ func (e Engine) silenceAtCopyStartGetsTheWideThreshold(t *testing.T) {
 
 // startStalledStream returns a caught-up pair whose next change is withheld.
 func (e Engine) startStalledStream(t *testing.T, settings harness.Settings) *Pair {
-	p := e.StartPair(t, Small, settings)
+	p := e.StartPair(t, Small, GuardsOutOfReach())
 	p.Standby.Stop()
 	p.Primary.Stop()
+	p.Primary.Options.Settings, p.Standby.Options.Settings = settings, settings
 	p.Primary.Options.Fault = "stream-stall:0"
 	p.Primary.Start()
 	p.Primary.AwaitReady()

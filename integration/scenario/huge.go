@@ -1,19 +1,19 @@
 package scenario
 
 import (
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/replagent/replagent/integration/harness"
+	"github.com/replagent/replagent/internal/testrun"
 )
 
 // onlyOnDemand skips a scenario that takes minutes.
 func onlyOnDemand(t *testing.T) {
 	t.Helper()
-	if os.Getenv("REPLAGENT_TEST_LONG") == "" {
-		t.Skip("REPLAGENT_TEST_LONG=1 runs this")
+	if !testrun.Long() {
+		t.Skip("`make test-long` runs this")
 	}
 }
 

@@ -19,7 +19,7 @@ const (
 )
 
 func (e Engine) largeCopySendsLittleTwice(t *testing.T) {
-	first := e.NewPair(t, e.LargeSize, harness.Options{Plain: true, Settings: harness.QuickReconnect()})
+	first := e.NewPair(t, e.LargeSize, harness.Options{Plain: true, Settings: GuardsOutOfReach()})
 
 	// The unbroken run is outside the subtests, so that each can be run alone.
 	first.copyUnderLoad(e.LargeSize, func() { first.App.Commit(loadWhileDown) })
@@ -30,6 +30,7 @@ func (e Engine) largeCopySendsLittleTwice(t *testing.T) {
 	t.Run("TenCuts", func(t *testing.T) {
 		const cuts = 10
 		p := first.Another(t, "cut")
+		ScaleDown(p.Link, unbroken)
 		p.Link.CutEvery(unbroken/(cuts+2), cuts)
 		p.copyUnderLoad(e.LargeSize, func() { p.App.Commit(loadWhileDown) })
 		require.Equal(t, cuts, p.Link.Cuts())
@@ -47,8 +48,12 @@ func (e Engine) largeCopySendsLittleTwice(t *testing.T) {
 }
 
 func (p *Pair) copyThroughKill(victim *harness.Agent, unbroken int64) {
+	uncommitted := unbroken / 50
+	awaitHold := HoldAfter(p.t, p.Link, unbroken/2-uncommitted)
 	p.copyUnderLoad(p.engine.LargeSize, func() {
-		p.killAfter(unbroken/2-p.Link.Downstream(), victim)
+		awaitHold()
+		LetCursorCatchUp(p.t, p.Standby)
+		p.killAfter(uncommitted, victim)
 		p.App.Commit(loadWhileDown)
 		victim.Start()
 	})
@@ -56,7 +61,7 @@ func (p *Pair) copyThroughKill(victim *harness.Agent, unbroken int64) {
 	p.requireResendAtMost(p.engine.MaxResend, unbroken)
 }
 
-// killAfter sends SIGKILL when so many more bytes have gone downstream.
+// killAfter lets a held link go on, and sends SIGKILL when so many more bytes have gone downstream.
 func (p *Pair) killAfter(bytes int64, victims ...*harness.Agent) {
 	p.t.Helper()
 	var processes []*harness.Process
@@ -68,6 +73,7 @@ func (p *Pair) killAfter(bytes int64, victims ...*harness.Agent) {
 			process.Kill()
 		}
 	})
+	p.Link.HoldDownstream(false)
 	for _, victim := range victims {
 		require.Equal(p.t, -1, victim.Wait().Code, "%s ends by the signal", victim.Options.Name)
 	}

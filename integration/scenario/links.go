@@ -37,11 +37,11 @@ func (e Engine) blackHoleIsNoticedWithoutAClose(t *testing.T) {
 	} {
 		t.Run(string(cause), func(t *testing.T) {
 			p := e.StartPair(t, Small, onlyGuards(key, "timeouts.handshake"))
-			attempts := p.Link.Accepted()
+			attempts, began := p.Link.Accepted(), time.Now()
 			p.Link.SetMode(proxy.BlackHole)
 			p.App.Commit(1)
 
-			require.Equal(t, string(cause), p.Standby.AwaitLogged("reconnecting", 1).Text("cause"))
+			require.Equal(t, string(cause), p.Standby.AwaitLoggedAfter("reconnecting", began).Text("cause"))
 			harness.Until(t, "a new attempt", func() bool { return p.Link.Accepted() > attempts })
 			status := p.Standby.Status()
 			require.False(t, status.Ready)
@@ -58,11 +58,11 @@ func (e Engine) blackHoleIsNoticedWithoutAClose(t *testing.T) {
 
 func (e Engine) linkCutMoreOftenThanACopyTakes(t *testing.T) {
 	const cuts = 8
-	p := e.NewPair(t, 2*medium, harness.Options{Settings: harness.QuickReconnect()})
+	p := e.NewPair(t, medium, harness.Options{Settings: GuardsOutOfReach()})
 	unbroken := p.unbrokenBytes()
 
 	// The link never gets better, so only kept progress can end the copy.
-	p.Link.Throttle(2 << 20)
+	p.Link.Throttle(512 << 10)
 	p.Link.CutEvery(unbroken/(cuts+1), math.MaxInt)
 	p.Standby.Start()
 	p.Converge()

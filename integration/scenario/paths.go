@@ -22,9 +22,9 @@ import (
 func (e Engine) badPathsAreRetriedUntilMended(t *testing.T) {
 	// The gateway resolves the name, so that no query leaves the machine.
 	const name = "primary.invalid:7400"
-	p, gateway := e.NewPair(t, Small, harness.Options{Plain: true, Settings: guardsOutOfReach()}), proxy.StartGateway(t)
+	p, gateway := e.NewPair(t, Small, harness.Options{Plain: true, Settings: GuardsOutOfReach()}), proxy.StartGateway(t)
 	p.Standby.Options.Via, p.Standby.Options.Env = name, gateway.Env()
-	p.Standby.Options.Settings = guardsOutOfReach().With(harness.Settings{"http": harness.ReserveAddr(t)})
+	p.Standby.Options.Settings = GuardsOutOfReach().With(harness.Settings{"http": harness.ReserveAddr(t)})
 	p.Standby.Start()
 	p.awaitComplaint("Bad Gateway")
 	gateway.Route(name, p.Link)
@@ -33,7 +33,7 @@ func (e Engine) badPathsAreRetriedUntilMended(t *testing.T) {
 	token, err := replication.ParseToken(p.Primary.Token())
 	require.NoError(t, err)
 	p.requireRetries(impostor(t, replication.NewToken(), false), "token")
-	p.Standby.Reload(harness.Settings{"timeouts.handshake": "200ms"})
+	p.Standby.Retune(harness.Settings{"timeouts.handshake": "200ms"})
 	for _, upgrades := range []bool{false, true} {
 		p.requireRetries(impostor(t, token, upgrades), "the handshake took over 200ms")
 	}
@@ -89,7 +89,7 @@ func (p *Pair) awaitComplaint(words string) {
 
 func (p *Pair) mendPath() {
 	p.t.Helper()
-	p.Standby.Reload(harness.QuickReconnect().With(harness.Settings{"timeouts.handshake": "10s"}))
+	p.Standby.Retune(harness.QuickReconnect().With(harness.Settings{"timeouts.handshake": "10s"}))
 	p.Link.Retarget(p.Primary.Addr)
 	p.Link.SetMode(proxy.Forward)
 	p.App.Commit(1)
@@ -105,7 +105,7 @@ func (p *Pair) requireDropsCostNothing() {
 	for metric := range before {
 		before[metric] = p.Standby.Metric(metric)
 	}
-	p.Standby.Reload(harness.Settings{"reconnect.max": "1s"})
+	p.Standby.Retune(harness.Settings{"reconnect.max": "1s"})
 	p.Link.SetMode(proxy.Drop)
 	p.Link.Cut()
 	harness.Until(p.t, "the backoff to grow past its earlier limit", func() bool {
@@ -113,7 +113,7 @@ func (p *Pair) requireDropsCostNothing() {
 		return time.Duration(failures[len(failures)-1].Int("retry_in")) > 400*time.Millisecond
 	})
 
-	p.Standby.Reload(harness.Settings{"reconnect.initial": "1ms", "reconnect.max": "1ms"})
+	p.Standby.Retune(harness.Settings{"reconnect.initial": "1ms", "reconnect.max": "1ms"})
 	p.awaitAttempts(rounds)
 	for metric, value := range before {
 		require.Less(p.t, p.Standby.Metric(metric), value+strays, metric)

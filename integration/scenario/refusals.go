@@ -69,7 +69,7 @@ func (e Engine) followingItselfIsRefused(t *testing.T) {
 }
 
 func (e Engine) secondAgentExitsAndNamesTheFirst(t *testing.T) {
-	p := e.StartPair(t, Small, nil)
+	p := e.StartPair(t, Small, GuardsOutOfReach())
 	unrelated := e.New(t)
 	unrelated.Fill(Small)
 	inDataDirOf := func(a *harness.Agent) harness.Settings { return harness.Settings{"data_dir": strconv.Quote(a.DataDir)} }

@@ -12,7 +12,7 @@ import (
 
 func (e Engine) lastCommitArrivesUnprompted(t *testing.T) {
 	// With no heartbeat or ping to wake a sender, an overlooked commit stays behind.
-	p := e.StartPair(t, Small, guardsOutOfReach().With(harness.Settings{
+	p := e.StartPair(t, Small, GuardsOutOfReach().With(harness.Settings{
 		"timeouts.ping_interval": "10m", "heartbeat.interval": "10m",
 	}))
 
@@ -64,20 +64,24 @@ func (e Engine) restartSendsOnlyWhatChanged(t *testing.T) {
 }
 
 func (e Engine) restartsInMidCopyConverge(t *testing.T) {
-	p := e.NewPair(t, 2*medium, harness.Options{Settings: harness.QuickReconnect()})
+	p := e.NewPair(t, medium, harness.Options{Settings: GuardsOutOfReach()})
 	step := p.unbrokenBytes() / 6
-	p.Link.Throttle(2 << 20)
+	p.Link.Throttle(1 << 20)
+	// The link is held between the kills, so that the copy cannot end while the test is slow.
+	p.Link.HoldDownstream(true)
 	p.Standby.Start()
 
 	for _, victims := range [][]*harness.Agent{{p.Primary}, {p.Standby}, {p.Standby, p.Primary}} {
 		p.App.Commit(5)
 		p.killAfter(step, victims...)
+		p.Link.HoldDownstream(true)
 		require.Empty(t, p.Standby.Logged("copy finished"))
 		p.App.Commit(5)
 		for _, victim := range victims {
 			victim.Start()
 		}
 	}
+	p.Link.HoldDownstream(false)
 	p.Link.Throttle(0)
 	p.Converge()
 

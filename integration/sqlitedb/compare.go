@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/stretchr/testify/require"
 
@@ -13,14 +14,21 @@ import (
 )
 
 // maxDumped is the size beyond which a dump takes too long.
-const maxDumped = 64 << 20
+const maxDumped = 32 << 20
 
 // Dump returns the output of .dump, after an integrity check, since a dump reads no index.
 func (db *DB) Dump() string {
 	db.t.Helper()
+	var text strings.Builder
+	db.dumpTo(&text)
+	return text.String()
+}
+
+func (db *DB) dumpTo(w io.Writer) {
+	db.t.Helper()
 	require.FileExists(db.t, db.Path)
 	require.Equal(db.t, "ok", db.Shell("PRAGMA integrity_check;"))
-	return db.Shell(".dump")
+	db.pipe(".dump", w)
 }
 
 // Fingerprint is a hash of the dump, or for a large database of all its pages.
@@ -29,7 +37,9 @@ func (db *DB) Fingerprint() string {
 	if db.Size() > maxDumped {
 		return db.hashPages()
 	}
-	return fmt.Sprintf("dump %x", sha256.Sum256([]byte(db.Dump())))
+	hash := sha256.New()
+	db.dumpTo(hash)
+	return fmt.Sprintf("dump %x", hash.Sum(nil))
 }
 
 // Size returns the size of the database in bytes, counting what is still in the WAL.

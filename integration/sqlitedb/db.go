@@ -3,6 +3,7 @@ package sqlitedb
 import (
 	"bytes"
 	"database/sql"
+	"io"
 	"net/url"
 	"os/exec"
 	"path/filepath"
@@ -63,11 +64,17 @@ func (db *DB) Command() *exec.Cmd {
 // be, and returns what it prints.
 func (db *DB) Shell(script string) string {
 	db.t.Helper()
-	var stdout, stderr bytes.Buffer
-	cmd := db.Command()
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(script), &stdout, &stderr
-	require.Zero(db.t, harness.Spawn(db.t, cmd).WaitFor(shellLimit).Code, "sqlite3 %s: %s", db.Path, &stderr)
+	var stdout strings.Builder
+	db.pipe(script, &stdout)
 	return strings.TrimSpace(stdout.String())
+}
+
+func (db *DB) pipe(script string, stdout io.Writer) {
+	db.t.Helper()
+	var stderr bytes.Buffer
+	cmd := db.Command()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(script), stdout, &stderr
+	require.Zero(db.t, harness.Spawn(db.t, cmd).WaitFor(shellLimit).Code, "sqlite3 %s: %s", db.Path, &stderr)
 }
 
 // Block holds the write lock until release is called.

@@ -26,19 +26,19 @@ func (s *Server) Admin() Database {
 }
 
 // CreateDatabase makes a database with a new name. The options are those of
-// CREATE DATABASE, such as "ENCODING 'LATIN1' TEMPLATE template0". Its
-// replication slots are dropped when the test ends, which frees them for the
-// other tests of a shared server.
+// CREATE DATABASE, such as "ENCODING 'LATIN1' TEMPLATE template0". On a shared
+// server it is dropped when the test ends, and its replication slots with it.
 func (s *Server) CreateDatabase(t T, options ...string) Database {
 	t.Helper()
 	db := s.Admin()
 	db.Name = fmt.Sprintf("db%d", s.databases.Add(1))
 	s.Admin().Exec(t, "CREATE DATABASE "+db.Name+" "+strings.Join(options, " "))
-	t.Cleanup(func() {
-		// The server may be stopped, and then it is not a shared one.
-		_, _ = s.Admin().Try(context.Background(),
-			"SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE NOT active AND database = '"+db.Name+"'")
-	})
+	if s.pooled {
+		t.Cleanup(func() {
+			// A walsender that has yet to notice its agent's end can prevent it, which costs only room.
+			_, _ = s.Admin().Try(context.Background(), "DROP DATABASE "+db.Name+" WITH (FORCE)")
+		})
+	}
 	return db
 }
 

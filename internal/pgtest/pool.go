@@ -29,7 +29,7 @@ func (p *Pool) Server(t T, name string, opts Options) *Server {
 		if p.servers == nil {
 			p.servers = map[string]*Server{}
 		}
-		p.servers[name] = s
+		s.pooled, p.servers[name] = true, s
 	}
 	return p.servers[name]
 }

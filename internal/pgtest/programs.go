@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/stretchr/testify/require"
 )
@@ -41,7 +42,12 @@ func (p Programs) SearchPath() string {
 }
 
 // Installed lists one installation of each supported version at hand, oldest first.
-func Installed() []Programs {
+func Installed() []Programs { return slices.Clone(installed()) }
+
+// installed runs each server once for the whole process.
+var installed = sync.OnceValue(probe)
+
+func probe() []Programs {
 	var found []Programs
 	versionLine := regexp.MustCompile(`\(PostgreSQL\) (\d+)`)
 	for _, dir := range candidateDirs() {

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/internal/testrun"
 )
 
 // Superuser is the role that owns every scratch server.
@@ -28,7 +30,6 @@ const (
 	// connections, so that none takes the port of a stopped server.
 	lowestPort, portCount = 12000, 18000
 	portAttempts          = 10
-	logTailBytes          = 4 << 10
 )
 
 // defaultSettings make a server quick and ready for logical decoding. A test
@@ -41,6 +42,7 @@ max_connections = 300
 max_wal_senders = 64
 max_replication_slots = 64
 fsync = off
+wal_init_zero = off
 dynamic_shared_memory_type = mmap
 timezone = UTC
 log_line_prefix = '%m [%p] %q%a %u@%d '
@@ -70,6 +72,7 @@ type Server struct {
 	process   *exec.Cmd // nil while stopped
 	exited    chan struct{}
 	databases atomic.Int64
+	pooled    bool
 }
 
 // Start starts a server that ends with the test.
@@ -79,7 +82,7 @@ func Start(t T, opts Options) *Server {
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("PostgreSQL %d on port %d logged, at the end:\n%s", s.Programs.Version, s.Port, s.logTail())
+			t.Logf("PostgreSQL %d on port %d logged:\n%s", s.Programs.Version, s.Port, s.excerpt())
 		}
 		require.NoError(t, s.destroy())
 	})
@@ -180,10 +183,7 @@ func (s *Server) Log() string {
 
 func (s *Server) logFile() string { return filepath.Join(s.Dir, "server.log") }
 
-func (s *Server) logTail() string {
-	text := s.Log()
-	return text[max(0, len(text)-logTailBytes):]
-}
+func (s *Server) excerpt() string { return testrun.Excerpt(s.Log()) }
 
 func (s *Server) start() error {
 	log, err := os.OpenFile(s.logFile(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -207,9 +207,9 @@ func (s *Server) start() error {
 		select {
 		case <-exited:
 			s.process = nil
-			return fmt.Errorf("the server ended as it started:\n%s", s.logTail())
+			return fmt.Errorf("the server ended as it started:\n%s", s.excerpt())
 		case <-deadline:
-			return fmt.Errorf("the server is not ready after %s:\n%s", patience, s.logTail())
+			return fmt.Errorf("the server is not ready after %s:\n%s", patience, s.excerpt())
 		case <-time.After(5 * time.Millisecond):
 		}
 	}

@@ -1,21 +1,13 @@
 package pgtest
 
 import (
-	"context"
-
 	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/internal/testrun"
 )
 
-// T is the part of testing.TB that the package needs, so that a benchmark
-// program can stand in for a test.
-type T interface {
-	require.TestingT
-	Helper()
-	Logf(format string, args ...any)
-	Failed() bool
-	Cleanup(func())
-	Context() context.Context
-}
+// T is a test, or the benchmark in place of one.
+type T = testrun.T
 
 // skip skips a test, and fails whatever cannot be skipped.
 func skip(t T, why string) {

@@ -15,7 +15,7 @@ import (
 )
 
 // templateFormat rises whenever initdb is called differently.
-const templateFormat = 1
+const templateFormat = 2
 
 // passwordFile, in a data directory, holds the superuser's random password.
 const passwordFile = "scratch_password"
@@ -59,13 +59,21 @@ func (p Programs) initdb(dir string) error {
 	if err := handOver(scratch); err != nil {
 		return err
 	}
-	if err := run(p.serverCommand(scratch, "initdb", "--pgdata=data", "--username="+Superuser, "--pwfile="+passwordFile,
-		"--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync")); err != nil {
+	args := []string{
+		"--pgdata=data", "--username=" + Superuser, "--pwfile=" + passwordFile,
+		"--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync",
+	}
+	if p.Version >= 16 {
+		// The password is random, and stretching it would be most of the cost of a connection.
+		args = append(args, "--set=scram_iterations=1")
+	}
+	if err := run(p.serverCommand(scratch, "initdb", args...)); err != nil {
 		return err
 	}
 	data, partial := filepath.Join(scratch, "data"), dir+".partial"
 	if err := errors.Join(
 		os.Rename(filepath.Join(scratch, passwordFile), filepath.Join(data, passwordFile)),
+		os.Remove(filepath.Join(data, "pg_wal", "000000010000000000000001")), // each copy gets a new one
 		os.RemoveAll(partial),
 		os.CopyFS(partial, os.DirFS(data)),
 	); err != nil {

@@ -7,39 +7,24 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/replagent/replagent/copy"
-	"github.com/replagent/replagent/replication/stream"
-
 	"github.com/replagent/replagent/internal/postgres/apply"
 	"github.com/replagent/replagent/replication"
+	"github.com/replagent/replagent/replication/stream"
 )
-
-// replica returns a rig whose copy of a new database is finished.
-func replica(t *testing.T, script string) *rig {
-	from := newDatabase(t)
-	from.Exec(t, script)
-	b := newRig(t, from, newDatabase(t))
-	require.True(t, b.send(never))
-	return b
-}
 
 const tamper = "SET default_transaction_read_only = off;"
 
 func TestMergedChangesEndAsThePrimarysRows(t *testing.T) {
-	for seed := range uint64(2) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			from := newDatabase(t)
-			// With so few keys, every row changes many times within one merge.
-			w := newWorkload(t, from, seed, 24)
-			b := newRig(t, from, newDatabase(t))
-			require.True(t, b.send(never))
-			for _, transactions := range []int{1, 10, 100, 400} {
-				w.run(transactions)
-				w.upheave()
-				w.run(transactions)
-				b.requireSame()
-			}
-		})
-	}
+	// With so few keys, every row changes many times within one merge.
+	forEachWorkload(t, 2, 24, func(t *testing.T, b *rig, w *workload) {
+		require.True(t, b.send(never))
+		for _, transactions := range []int{1, 10, 100, 400} {
+			w.run(transactions)
+			w.upheave()
+			w.run(transactions)
+			b.requireSame()
+		}
+	})
 }
 
 func TestTransactionLargerThanOneBatchKeepsItsOrder(t *testing.T) {

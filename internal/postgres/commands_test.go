@@ -17,15 +17,6 @@ import (
 
 const oneTable = "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a');"
 
-// following returns a rig whose standby has a copy of what a script made.
-func following(t *testing.T, script string) *rig {
-	from := newDatabase(t)
-	from.Script(t, script)
-	b := newRig(t, from, newDatabase(t))
-	require.True(t, b.send(never))
-	return b
-}
-
 func TestCommandsFollow(t *testing.T) {
 	text, err := os.ReadFile("testdata/commands.sql")
 	require.NoError(t, err)
@@ -33,7 +24,7 @@ func TestCommandsFollow(t *testing.T) {
 		name, scripts, _ := strings.Cut(group, "\n")
 		before, change, _ := strings.Cut(scripts, "-- change\n")
 		t.Run(name, func(t *testing.T) {
-			b := following(t, before)
+			b := replica(t, before)
 
 			b.from.Script(t, change)
 
@@ -59,7 +50,7 @@ func TestCommandThatCannotBeFollowedSucceedsAndCausesAResync(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := following(t, oneTable)
+			b := replica(t, oneTable)
 			b.stop()
 
 			b.from.Exec(t, c.change)
@@ -80,7 +71,7 @@ func TestCommandThatCannotBeFollowedSucceedsAndCausesAResync(t *testing.T) {
 
 func TestOrdinaryRolesCannotUseTheCapture(t *testing.T) {
 	role := "writer_" + strings.ToLower(rand.Text()[:8])
-	b := following(t, "CREATE ROLE "+role+" IN ROLE pg_write_all_data, pg_read_all_data; GRANT CREATE ON SCHEMA public TO "+role)
+	b := replica(t, "CREATE ROLE "+role+" IN ROLE pg_write_all_data, pg_read_all_data; GRANT CREATE ON SCHEMA public TO "+role)
 	as := "SET SESSION AUTHORIZATION " + role + ";"
 
 	_, err := b.from.Try(t.Context(), as+"INSERT INTO replagent.log (kind, body) VALUES ('lost', 'forged')")
@@ -106,7 +97,7 @@ func TestOrdinaryRolesCannotUseTheCapture(t *testing.T) {
 }
 
 func TestOpenMigrationsDoNotWaitForEachOther(t *testing.T) {
-	b := following(t, oneTable)
+	b := replica(t, oneTable)
 	first, second := b.from.Connect(t), b.from.Connect(t)
 	const begin = "BEGIN ISOLATION LEVEL SERIALIZABLE; SET lock_timeout = '5s';"
 
@@ -120,7 +111,7 @@ func TestOpenMigrationsDoNotWaitForEachOther(t *testing.T) {
 }
 
 func TestFullIdentityLastsOnlyWhileItIsNeeded(t *testing.T) {
-	b := following(t, "CREATE TABLE old (id int); CREATE TABLE chosen (id int)")
+	b := replica(t, "CREATE TABLE old (id int); CREATE TABLE chosen (id int)")
 	const identities = "SELECT string_agg(relname || '=' || relreplident::text, ' ' ORDER BY relname) FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind = 'r'"
 
 	b.from.Script(t, `CREATE TABLE keyed (id int); ALTER TABLE keyed ADD PRIMARY KEY (id); CREATE TABLE fresh (id int); ALTER TABLE old RENAME TO renamed;
@@ -138,15 +129,13 @@ func TestFullIdentityLastsOnlyWhileItIsNeeded(t *testing.T) {
 }
 
 func TestTablesThatAreLeftOutStayOutThroughMigrations(t *testing.T) {
-	from := newDatabase(t)
-	from.Exec(t, oneTable+"CREATE TABLE tmp_old (id int PRIMARY KEY); CREATE VIEW over_old AS TABLE tmp_old")
-	b := newRig(t, from, newDatabase(t))
+	b := rigOf(t, oneTable+"CREATE TABLE tmp_old (id int PRIMARY KEY); CREATE VIEW over_old AS TABLE tmp_old")
 	b.stop()
-	choosy := postgres.NewEngine(postgres.Options{URL: from.URL(), Dir: from.dir, Exclude: []string{"tmp_*", "public.[^a-s]x"}})
+	choosy := postgres.NewEngine(postgres.Options{URL: b.from.URL(), Dir: b.from.dir, Exclude: []string{"tmp_*", "public.[^a-s]x"}})
 	b.source, b.stop = startCapture(t, choosy, b.journal, &b.work)
 	require.True(t, b.send(never))
 
-	from.Script(t, `ALTER TABLE tmp_old ADD r float8 DEFAULT random(); ALTER VIEW over_old RENAME TO above; ALTER TABLE t ADD ref int REFERENCES tmp_old;
+	b.from.Script(t, `ALTER TABLE tmp_old ADD r float8 DEFAULT random(); ALTER VIEW over_old RENAME TO above; ALTER TABLE t ADD ref int REFERENCES tmp_old;
 		CREATE TABLE zx (id serial); CREATE TABLE ax AS SELECT 1 a; CREATE TABLE tmp_new (id serial PRIMARY KEY, v text); CREATE INDEX ON tmp_new (v);
 		INSERT INTO tmp_new (v) VALUES ('new'); CREATE VIEW over_new AS TABLE tmp_new;
 		BEGIN; ALTER TABLE t RENAME TO tmp_was; ALTER TABLE tmp_new RENAME TO t; COMMIT; INSERT INTO t (v) VALUES ('later');`)
@@ -166,12 +155,10 @@ func TestCopyOutlivesASchemaChangeUnlessItSpoilsATableNotYetRead(t *testing.T) {
 		"ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old)":                       true,
 		"ALTER TYPE mood RENAME VALUE 'low' TO 'x'; ALTER TYPE mood RENAME TO feeling": true,
 	} {
-		from := newDatabase(t)
-		from.Exec(t, tables)
-		b := newRig(t, from, newDatabase(t))
+		b := rigOf(t, tables)
 		cursor := b.cursor()
 
-		from.Exec(t, change)
+		b.from.Exec(t, change)
 
 		if !spoils {
 			require.True(t, b.send(never))

@@ -2,7 +2,6 @@ package postgres_test
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -15,46 +14,23 @@ import (
 )
 
 func TestCopyIsExactThroughLostSnapshotsUnderRandomWrites(t *testing.T) {
-	for seed := range uint64(3) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			from := newDatabase(t)
-			w := newWorkload(t, from, seed, 1200)
-			b := newRig(t, from, newDatabase(t))
-			cuts := []int{transfer.RangeStage: 5, transfer.MendStage: 3}
-			upheavals := 6
-			for !b.send(func(stage int) bool {
-				w.run(3)
-				if upheavals > 0 && stage != transfer.SchemaStage && w.random.IntN(15) == 0 {
-					upheavals--
-					w.upheave()
-				}
-				if cuts[stage] == 0 || w.random.IntN(6) != 0 {
-					return false
-				}
-				cuts[stage]--
-				return true
-			}) {
-				w.run(20)
-				if w.random.IntN(4) != 0 {
-					b.restartSource()
-				}
-			}
-			require.NotZero(t, b.sent[transfer.MendStage])
-			b.requireSame()
-		})
-	}
+	forEachWorkload(t, 3, 1200, func(_ *testing.T, b *rig, w *workload) {
+		b.sendThrough(storm{cuts: []int{0, 5, 3}, cutOdds: 6, upheavals: 6, firstStage: transfer.RangeStage}, w)
+		b.requireSame()
+	})
 }
 
-const wideRows = `INSERT INTO t SELECT g, repeat(md5(g::text), 30) FROM generate_series(1, 2000) g;`
+const (
+	wideRows  = `INSERT INTO t SELECT g, repeat(md5(g::text), 30) FROM generate_series(1, 2000) g;`
+	keyedRows = "CREATE TABLE t (k int PRIMARY KEY, v text);" + wideRows
+)
 
 func TestOnlyChangedRowsAreSentAgainAfterALostSnapshot(t *testing.T) {
-	from := newDatabase(t)
-	from.Exec(t, "CREATE TABLE t (k int PRIMARY KEY, v text);"+wideRows)
-	b := newRig(t, from, newDatabase(t))
+	b := rigOf(t, keyedRows)
 	require.False(t, b.send(cutAfter(transfer.RangeStage, 15)))
 
 	b.restartSource()
-	from.Script(t, "UPDATE t SET v = upper(v) WHERE k = 1; UPDATE t SET k = 0 WHERE k = 2000; VACUUM FULL t;")
+	b.from.Script(t, "UPDATE t SET v = upper(v) WHERE k = 1; UPDATE t SET k = 0 WHERE k = 2000; VACUUM FULL t;")
 	require.True(t, b.send(never))
 
 	const rowBytes = 2 + 4 + 4 + 4 + 960
@@ -65,12 +41,10 @@ func TestOnlyChangedRowsAreSentAgainAfterALostSnapshot(t *testing.T) {
 
 func TestKeylessTableStartsAgainOnlyIfItsSnapshotIsLost(t *testing.T) {
 	for _, lost := range []bool{false, true} {
-		from := newDatabase(t)
-		from.Exec(t, "CREATE TABLE t (k int, v text);"+wideRows)
-		b := newRig(t, from, newDatabase(t))
+		b := rigOf(t, "CREATE TABLE t (k int, v text);"+wideRows)
 		require.False(t, b.send(cutAfter(transfer.RangeStage, 15)))
 
-		from.Exec(t, "UPDATE t SET k = -k WHERE k IN (1, 2000)")
+		b.from.Exec(t, "UPDATE t SET k = -k WHERE k IN (1, 2000)")
 		if lost {
 			b.restartSource()
 		}
@@ -82,10 +56,8 @@ func TestKeylessTableStartsAgainOnlyIfItsSnapshotIsLost(t *testing.T) {
 }
 
 func TestLargeTableIsSplitByItsOwnCollation(t *testing.T) {
-	from := newDatabase(t)
-	from.Exec(t, `CREATE TABLE t (a text COLLATE "en-x-icu", b int, v text, PRIMARY KEY (a, b)); ALTER TABLE t ALTER v SET STORAGE EXTERNAL;
+	b := rigOf(t, `CREATE TABLE t (a text COLLATE "en-x-icu", b int, v text, PRIMARY KEY (a, b)); ALTER TABLE t ALTER v SET STORAGE EXTERNAL;
 		INSERT INTO t SELECT (ARRAY['', 'a', 'B', 'c', 'D'])[g % 5 + 1], g, repeat('v', 100000) FROM generate_series(1, 700) g`)
-	b := newRig(t, from, newDatabase(t))
 	require.Greater(t, len(b.cursor().Parts), 3, "the schema, the mend, and more than one range")
 
 	require.True(t, b.send(never))
@@ -93,12 +65,10 @@ func TestLargeTableIsSplitByItsOwnCollation(t *testing.T) {
 }
 
 func TestCopyHoldsNoLockWhileItWaitsForTheLink(t *testing.T) {
-	from := newDatabase(t)
-	from.Exec(t, "CREATE TABLE t (k int PRIMARY KEY, v text);"+wideRows)
-	b := newRig(t, from, newDatabase(t))
+	b := rigOf(t, keyedRows)
 	var failures []error
 	require.True(t, b.send(func(int) bool {
-		_, err := from.Try(t.Context(), "BEGIN; SET LOCAL lock_timeout = '30s'; LOCK t; COMMIT")
+		_, err := b.from.Try(t.Context(), "BEGIN; SET LOCAL lock_timeout = '30s'; LOCK t; COMMIT")
 		failures = append(failures, err)
 		return err != nil
 	}))
@@ -106,12 +76,10 @@ func TestCopyHoldsNoLockWhileItWaitsForTheLink(t *testing.T) {
 }
 
 func TestSchemaChangeEndsThePlan(t *testing.T) {
-	from := newDatabase(t)
-	from.Exec(t, "CREATE TABLE t (k int PRIMARY KEY, v text);"+wideRows)
-	b := newRig(t, from, newDatabase(t))
+	b := rigOf(t, keyedRows)
 	require.False(t, b.send(cutAfter(transfer.RangeStage, 1)))
 
-	from.Exec(t, "ALTER TABLE t ALTER v TYPE text USING upper(v)")
+	b.from.Exec(t, "ALTER TABLE t ALTER v TYPE text USING upper(v)")
 
 	_, err := copy.Send(t.Context(), b.source, b.cursor(), nil, func(copy.Chunk) error { return nil }, &b.work)
 	require.ErrorIs(t, err, copy.ErrStalePlan)
@@ -139,14 +107,12 @@ func TestCopyWaitsForACommitThatIsJournaledAndNotYetVisible(t *testing.T) {
 }
 
 func TestRowsFarLargerThanExpectedAreCopiedAndMendedInSmallerSlices(t *testing.T) {
-	from := newDatabase(t)
-	from.Exec(t, `CREATE TABLE t (k int PRIMARY KEY, v text);
+	b := rigOf(t, `CREATE TABLE t (k int PRIMARY KEY, v text);
 		INSERT INTO t SELECT g, repeat('a', CASE WHEN g > 100 THEN 500000 ELSE 1 END) FROM generate_series(1, 140) g`)
-	b := newRig(t, from, newDatabase(t))
 	require.False(t, b.send(cutAfter(transfer.RangeStage, 30)))
 
 	b.restartSource()
-	from.Exec(t, "UPDATE t SET v = upper(v)")
+	b.from.Exec(t, "UPDATE t SET v = upper(v)")
 	require.True(t, b.send(never))
 
 	require.Equal(t, []int{40, 40}, []int{b.sent[transfer.RangeStage] / 500_000, b.sent[transfer.MendStage] / 500_000})
@@ -154,22 +120,20 @@ func TestRowsFarLargerThanExpectedAreCopiedAndMendedInSmallerSlices(t *testing.T
 }
 
 func TestFinishGoesOnFromWhereItFailed(t *testing.T) {
-	from := newDatabase(t)
-	from.Exec(t, `CREATE TABLE t (k int PRIMARY KEY, v text, u int, UNIQUE NULLS NOT DISTINCT (k, u) INCLUDE (v) WITH (fillfactor = 70));
+	b := rigOf(t, `CREATE TABLE t (k int PRIMARY KEY, v text, u int, UNIQUE NULLS NOT DISTINCT (k, u) INCLUDE (v) WITH (fillfactor = 70));
 		CREATE TABLE child (k int REFERENCES t); CREATE INDEX ON t (u);
 		INSERT INTO t SELECT g, repeat('v', 1000) FROM generate_series(1, 9000) g; INSERT INTO child VALUES (1)`)
-	b := newRig(t, from, newDatabase(t))
 	require.False(t, b.send(cutAfter(transfer.RangeStage, 1)))
 	// This row fails the foreign key, which comes after the indexes and the replay.
 	b.to.Script(t, tamper+"INSERT INTO child VALUES (-1);")
-	from.Exec(t, "INSERT INTO child VALUES (2)")
+	b.from.Exec(t, "INSERT INTO child VALUES (2)")
 	_, err := b.try(never)
 	require.ErrorContains(t, err, "child_k_fkey")
 	const indexes = "SELECT indexrelid FROM pg_index WHERE indrelid = 't'::regclass ORDER BY 1"
 	built := b.to.Query(t, indexes)
 
 	b.to.Script(t, tamper+"DELETE FROM child WHERE k = -1;")
-	from.Exec(t, "INSERT INTO child VALUES (3)")
+	b.from.Exec(t, "INSERT INTO child VALUES (3)")
 	require.True(t, b.send(never))
 
 	require.Equal(t, built, b.to.Query(t, indexes))

@@ -1,7 +1,6 @@
 package postgres_test
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -32,51 +31,25 @@ func repair(t *testing.T, p *enginetest.Pair) {
 }
 
 func TestResyncIsExactThroughCutsAndLostSnapshotsUnderRandomWrites(t *testing.T) {
-	for seed := range uint64(3) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			from := newDatabase(t)
-			w := newWorkload(t, from, seed, 1200)
-			b := newRig(t, from, newDatabase(t))
-			require.True(t, b.send(never))
-			// Both sides go their own ways, so that the standby holds unique values that the primary gave to other rows.
-			astray := &workload{t: t, session: b.to.Connect(t), random: w.random, keys: w.keys}
-			astray.session.Run(t, "SET default_transaction_read_only = off")
-			astray.run(30)
-			w.run(30)
-			b.beginFor(copy.ReasonDiverged)
-			b.sent = [3]int{}
+	forEachWorkload(t, 3, 1200, func(t *testing.T, b *rig, w *workload) {
+		require.True(t, b.send(never))
+		// Both sides go their own ways, so that the standby holds unique values that the primary gave to other rows.
+		astray := &workload{t: t, session: b.to.Connect(t), random: w.random, keys: w.keys}
+		astray.session.Run(t, "SET default_transaction_read_only = off")
+		astray.run(30)
+		w.run(30)
+		b.beginFor(copy.ReasonDiverged)
+		b.sent = [3]int{}
 
-			cuts, upheavals := []int{1, 5, 3}, 4
-			for !b.send(func(stage int) bool {
-				w.run(3)
-				if upheavals > 0 && w.random.IntN(15) == 0 {
-					upheavals--
-					w.upheave()
-				}
-				if cuts[stage] == 0 || w.random.IntN(4) != 0 {
-					return false
-				}
-				cuts[stage]--
-				return true
-			}) {
-				w.run(20)
-				if w.random.IntN(4) != 0 {
-					b.restartSource()
-				}
-			}
+		b.sendThrough(storm{cuts: []int{1, 5, 3}, cutOdds: 4, upheavals: 4}, w)
 
-			require.NotZero(t, b.sent[transfer.MendStage])
-			b.requireSame()
-			require.Empty(t, b.to.Query(t, "SELECT relname FROM pg_class WHERE relname ~ '^staged_'"))
-		})
-	}
+		b.requireSame()
+		require.Empty(t, b.to.Query(t, "SELECT relname FROM pg_class WHERE relname ~ '^staged_'"))
+	})
 }
 
 func TestResyncResumesWithoutSendingABucketTwice(t *testing.T) {
-	from := newDatabase(t)
-	from.Exec(t, "CREATE TABLE t (k int PRIMARY KEY, v text);"+wideRows+"CREATE TABLE same AS TABLE t; ANALYZE")
-	b := newRig(t, from, newDatabase(t))
-	require.True(t, b.send(never))
+	b := replica(t, keyedRows+"CREATE TABLE same AS TABLE t; ANALYZE")
 	files, whole := b.to.files(t, "t,t_pkey,same"), b.sent[transfer.RangeStage]
 	resync := func(send func()) int {
 		b.to.tamper(t, "UPDATE t SET v = '' WHERE k % 400 = 0")

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/replagent/replagent/copy"
-
 	"github.com/replagent/replagent/internal/journal"
 	"github.com/replagent/replagent/internal/pgtest"
 	"github.com/replagent/replagent/internal/postgres/standby"
@@ -54,6 +53,20 @@ func newRig(t *testing.T, from, to database) *rig {
 		b.stop()
 		require.NoError(t, b.target.Close())
 	})
+	return b
+}
+
+// rigOf returns a rig whose primary has run a script.
+func rigOf(t *testing.T, script string) *rig {
+	from := newDatabase(t)
+	from.Script(t, script)
+	return newRig(t, from, newDatabase(t))
+}
+
+// replica is rigOf, with the copy finished.
+func replica(t *testing.T, script string) *rig {
+	b := rigOf(t, script)
+	require.True(t, b.send(never))
 	return b
 }
 
@@ -183,8 +196,7 @@ func (b *rig) requireSame() {
 func (b *rig) requireSameSchema() {
 	b.t.Helper()
 	b.requireSame()
-	options := []string{"--no-publications", "--exclude-schema=replagent"}
-	require.Equal(b.t, b.from.SchemaDump(b.t, options...), b.to.SchemaDump(b.t, options...))
+	require.Equal(b.t, b.from.applicationSchema(b.t), b.to.applicationSchema(b.t))
 }
 
 func until(t *testing.T, condition func() bool) {

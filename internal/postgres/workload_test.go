@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/replagent/replagent/internal/pgtest"
+	"github.com/replagent/replagent/internal/postgres/transfer"
 )
 
 // workloadTables has a table for each way in which rows are found, copied and
@@ -90,4 +91,46 @@ func (w *workload) upheave() {
 	} else {
 		w.session.Run(w.t, "TRUNCATE "+table+";"+w.fill(table, w.random.IntN(2)))
 	}
+}
+
+// forEachWorkload runs a subtest for each seed, on a rig whose primary has a workload of so many keys.
+func forEachWorkload(t *testing.T, seeds uint64, keys int, test func(*testing.T, *rig, *workload)) {
+	for seed := range seeds {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			from := newDatabase(t)
+			w := newWorkload(t, from, seed, keys)
+			test(t, newRig(t, from, newDatabase(t)), w)
+		})
+	}
+}
+
+// storm is the most that may befall a copy.
+type storm struct {
+	// cuts has a number for each stage. One chunk in cutOdds draws one.
+	cuts    []int
+	cutOdds int
+	// upheavals come in firstStage or later.
+	upheavals, firstStage int
+}
+
+// sendThrough finishes a copy under a workload. Most cuts lose the snapshot too.
+func (b *rig) sendThrough(s storm, w *workload) {
+	for !b.send(func(stage int) bool {
+		w.run(3)
+		if s.upheavals > 0 && stage >= s.firstStage && w.random.IntN(15) == 0 {
+			s.upheavals--
+			w.upheave()
+		}
+		if s.cuts[stage] == 0 || w.random.IntN(s.cutOdds) != 0 {
+			return false
+		}
+		s.cuts[stage]--
+		return true
+	}) {
+		w.run(20)
+		if w.random.IntN(4) != 0 {
+			b.restartSource()
+		}
+	}
+	require.NotZero(b.t, b.sent[transfer.MendStage])
 }

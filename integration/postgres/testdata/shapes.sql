@@ -136,11 +136,13 @@ UPDATE counted SET v = 1; UPDATE counted SET seq = DEFAULT WHERE k = 'a'; INSERT
 
 -- shape: tables with no column, only a key, or very many columns
 CREATE TABLE bare(); CREATE TABLE just_key(a int, b int, PRIMARY KEY (a, b));
-SELECT format('CREATE TABLE wide(id int PRIMARY KEY, %s)', string_agg(format('c%s smallint DEFAULT %s', g, g), ', ')) FROM generate_series(1, 1599) g \gexec
-INSERT INTO bare SELECT FROM generate_series(1, 3); INSERT INTO just_key VALUES (1, 1); INSERT INTO wide(id) VALUES (1);
+SELECT format('CREATE TABLE wide(id int PRIMARY KEY, %s)', string_agg(format('c%s smallint', g), ', ')) FROM generate_series(1, 1599) g \gexec
+SELECT format('INSERT INTO wide VALUES (1, %s)', string_agg(g::text, ', ')) FROM generate_series(1, 1599) g \gexec
+INSERT INTO bare SELECT FROM generate_series(1, 3); INSERT INTO just_key VALUES (1, 1);
 -- change
 INSERT INTO bare DEFAULT VALUES; UPDATE just_key SET a = a; UPDATE just_key SET b = 2;
-INSERT INTO wide(id) SELECT generate_series(2, 100); UPDATE wide SET c1599 = 0;
+SELECT format('INSERT INTO wide SELECT generate_series(2, 100), %s', string_agg(g::text, ', ')) FROM generate_series(1, 1599) g \gexec
+UPDATE wide SET c1599 = 0;
 
 -- shape: types of every kind
 CREATE EXTENSION hstore; CREATE EXTENSION ltree; CREATE EXTENSION isn; CREATE EXTENSION seg;
