@@ -76,7 +76,9 @@ func (r *run) soak() {
 		random := rand.New(rand.NewPCG(*seed, n))
 		// An agent shows a leak only if it lives long.
 		sparePrimary := r.record.faults < *faults/2
-		r.play(drawRound(random, r.kinds, sparePrimary))
+		round := drawRound(random, r.kinds, sparePrimary)
+		round.migrates = round.migrates || n == 0 // however short the run
+		r.play(round)
 	}
 	require.Positive(r.t, r.app.migrations, "schema changes")
 	for _, h := range r.hosts {
