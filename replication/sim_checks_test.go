@@ -157,7 +157,7 @@ func (n *simNode) checkHas(receipts []int64, when string) {
 // each answer to what it promises.
 func (a *simAgent) keepAsking(node *replication.Node) {
 	random := a.dice("commands to " + a.name)
-	for sleep(a.ctx, between(random, 100*time.Millisecond, 5*time.Second)) == nil && a.storm.rages() {
+	for a.storm.rages() && sleep(a.ctx, between(random, 100*time.Millisecond, 5*time.Second)) == nil && a.storm.rages() {
 		var acknowledged []int64
 		a.model.locked(func() { acknowledged = a.model.acknowledged })
 		switch command := random.IntN(8); {

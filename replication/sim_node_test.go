@@ -116,7 +116,13 @@ func (a *simAgent) run() {
 	a.node.Store(node)
 	if a.db != nil {
 		defer a.db.Close()
-		a.client(func() { a.keepAsking(node) })
+		a.tasks.Go(func() {
+			select {
+			case <-a.storm.begun:
+				a.client(func() { a.keepAsking(node) })
+			case <-a.ctx.Done():
+			}
+		})
 	}
 	if err := node.Run(a.ctx); a.ctx.Err() == nil {
 		a.t.Errorf("%s ended by itself: %v", a.name, err)

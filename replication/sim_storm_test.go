@@ -62,6 +62,7 @@ type storm struct {
 	faults []fault
 	odds   [boundaries]float64
 	length time.Duration
+	begun  chan struct{}
 
 	mu     sync.Mutex
 	raging bool
@@ -69,7 +70,7 @@ type storm struct {
 }
 
 func newStorm(random *rand.Rand) *storm {
-	s := &storm{struck: map[fault]bool{}, length: between(random, time.Second, 2*simStall)}
+	s := &storm{begun: make(chan struct{}), struck: map[fault]bool{}, length: between(random, time.Second, 2*simStall)}
 	if random.IntN(10) == 0 {
 		s.length = 3 * simStall // guards double
 	}
@@ -96,7 +97,10 @@ func (s *storm) locked(f func()) {
 	f()
 }
 
-func (s *storm) begin() { s.locked(func() { s.raging = true }) }
+func (s *storm) begin() {
+	s.locked(func() { s.raging = true })
+	close(s.begun)
+}
 
 func (s *storm) rages() (raging bool) {
 	s.locked(func() { raging = s.raging })
