@@ -11,6 +11,7 @@ import (
 
 	"github.com/replagent/replagent/integration/harness"
 	"github.com/replagent/replagent/integration/sqlitedb"
+	"github.com/replagent/replagent/internal/testrun"
 )
 
 func TestCommitIntoReusedWALSpaceArrives(t *testing.T) {
@@ -136,7 +137,9 @@ func TestFlatOutWriterIsNeverBusyAndItsWALStaysBounded(t *testing.T) {
 
 func TestWALIsCheckpointedWhenTheApplicationNeverDoes(t *testing.T) {
 	t.Parallel()
-	p := startFilePair(t, smallTable)
+	source := sqlitedb.New(t)
+	source.Shell(smallTable)
+	p := replicateFile(t, source, harness.Options{Plain: !testrun.Long()})
 	// While this connection is open, neither the writer's close nor the agent empties the WAL.
 	mustExec(t, p.source.Open("busy_timeout(0)"), "SELECT count(*) FROM t")
 	for range 12 {

@@ -123,11 +123,15 @@ func TestChangesBehindAndAheadOfAHeldCopyArrive(t *testing.T) {
 			INSERT INTO t SELECT g, md5(g::text) FROM generate_series(1, 100000) g;`,
 			`UPDATE t SET id = id + 200000 WHERE id IN (1, 49999); UPDATE t SET id = -id WHERE id IN (50000, 100000);`},
 	}
-	for _, c := range cases {
-		for _, i := range interruptions()[:2] {
+	for n, c := range cases {
+		for m, i := range interruptions()[:2] {
 			t.Run(c.name+", "+i.name, func(t *testing.T) {
 				t.Parallel()
 				p := newPair(t)
+				// Each interruption is watched for races in a third of the cases.
+				if (n+m)%3 != 0 {
+					p.plain()
+				}
 				p.source.Script(t, c.schema)
 				p.startAndHoldCopy()
 				p.source.Script(t, c.change)
@@ -161,7 +165,7 @@ func TestCopyIsExactInALaterTransactionEpoch(t *testing.T) {
 	server.Stop(t)
 	server.ResetWAL(t, "--epoch=3")
 	server.Start(t)
-	p := newPairOn(t, server, sharedTarget(t))
+	p := newPairOn(t, server, sharedTarget(t)).plain()
 	p.source.Script(t, numbers+"CREATE TABLE log(a int);")
 	p.startAndHoldCopy()
 

@@ -19,20 +19,17 @@ const (
 )
 
 func TestEachMigrationFollows(t *testing.T) {
-	t.Parallel()
-	for _, m := range readShapes(t, "migrations.sql") {
-		t.Run(m.name, func(t *testing.T) {
-			t.Parallel()
-			p := newPair(t).replicate(bystander + m.schema)
-			before := p.target.Query(t, bystanderVersion)
+	alone := func(shape) bool { return false }
+	forEachShape(t, readShapes(t, "migrations.sql"), alone, func(t *testing.T, m shape, _ map[string]string) {
+		p := newPair(t).replicate(bystander + m.schema)
+		before := p.target.Query(t, bystanderVersion)
 
-			p.source.Script(t, m.change)
+		p.source.Script(t, m.change)
 
-			p.requireSame()
-			p.requireOneCopy()
-			require.Equal(t, before, p.target.Query(t, bystanderVersion))
-		})
-	}
+		p.requireSame()
+		p.requireOneCopy()
+		require.Equal(t, before, p.target.Query(t, bystanderVersion))
+	})
 }
 
 func TestMigrationsMadeWhileTheAgentIsDownFollow(t *testing.T) {
@@ -78,7 +75,7 @@ func TestMigrationsMadeDuringTheFirstCopyFollow(t *testing.T) {
 func TestMigrationsFollowFromTheOldestVersionToTheNewest(t *testing.T) {
 	t.Parallel()
 	all := inOwnSchemas(readShapes(t, "migrations.sql"))
-	p := newPairOn(t, pgtest.Start(t, pgtest.Options{Version: pgtest.OldestVersion}), pgtest.Start(t, pgtest.Options{Version: pgtest.NewestVersion}))
+	p := newPairOn(t, pgtest.Start(t, pgtest.Options{Version: pgtest.OldestVersion}), pgtest.Start(t, pgtest.Options{Version: pgtest.NewestVersion})).plain()
 	p.replicate(all.schema)
 
 	p.source.Script(t, all.change)
@@ -93,7 +90,7 @@ func TestMigrationsFollowFromTheOldestVersionToTheNewest(t *testing.T) {
 
 func TestReadersNeverSeeARewriteHalfDone(t *testing.T) {
 	t.Parallel()
-	p := newPair(t).replicate(numbers)
+	p := newPair(t).plain().replicate(numbers)
 	reader := p.target.Connect(t)
 	for round := range 2 {
 		before := strconv.Itoa(round)

@@ -10,6 +10,7 @@ import (
 	"github.com/replagent/replagent/integration/postgres"
 	"github.com/replagent/replagent/integration/proxy"
 	"github.com/replagent/replagent/internal/pgtest"
+	"github.com/replagent/replagent/internal/testrun"
 	"github.com/replagent/replagent/replication"
 )
 
@@ -48,6 +49,13 @@ func pairOf(t *testing.T, source, target pgtest.Database) *pair {
 		primaryOptions: harness.Options{DB: source.URL(), Settings: harness.QuickReconnect()},
 		standbyOptions: harness.Options{DB: target.URL(), Settings: harness.QuickReconnect()},
 	}
+}
+
+// plain leaves the race detector out of both agents, except in a long run. It is for
+// a test that is dear under it, and whose goroutines other tests watch already.
+func (p *pair) plain() *pair {
+	p.primaryOptions.Plain, p.standbyOptions.Plain = !testrun.Long(), !testrun.Long()
+	return p
 }
 
 func (p *pair) startPrimary() {

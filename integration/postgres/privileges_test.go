@@ -49,7 +49,7 @@ func TestDocumentedPrivilegesSuffice(t *testing.T) {
 	for _, version := range []int{pgtest.OldestVersion, pgtest.NewestVersion} {
 		t.Run(fmt.Sprint(version), func(t *testing.T) {
 			t.Parallel()
-			p := newLeastPrivilegedPair(t, version)
+			p := newLeastPrivilegedPair(t, version).plain()
 			p.source.Script(t, "CREATE ROLE reader;"+asOwner+numbers+`CREATE EXTENSION citext; CREATE SCHEMA hidden;
 				CREATE FUNCTION positive(int) RETURNS bool LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN $1 > 0; END';
 				CREATE TABLE hidden.log(id serial CHECK (positive(id)), who citext); CREATE MATERIALIZED VIEW m AS TABLE hidden.log;

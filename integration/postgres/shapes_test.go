@@ -4,11 +4,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/internal/testrun"
 )
 
 // shape is a schema that is easy to get wrong, and changes that show it.
@@ -30,6 +33,34 @@ func inOwnSchemas(shapes []shape) (all shape) {
 	return all
 }
 
+// forEachShape tests each shape in a database of its own only in a long run, since a
+// pair costs more than most shapes do. Otherwise those that can share one do so.
+// The test gets the names of its shapes, each with what a query of it must begin with.
+func forEachShape(t *testing.T, shapes []shape, alone func(shape) bool, test func(t *testing.T, s shape, prefixes map[string]string)) {
+	t.Parallel()
+	run := func(s shape, prefixes map[string]string) {
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			test(t, s, prefixes)
+		})
+	}
+	var sharing []shape
+	prefixes := map[string]string{}
+	for _, s := range shapes {
+		if testrun.Long() || alone(s) {
+			run(s, map[string]string{s.name: ""})
+		} else {
+			prefixes[s.name] = fmt.Sprintf("SET search_path = s%d;", len(sharing))
+			sharing = append(sharing, s)
+		}
+	}
+	if len(sharing) > 0 {
+		all := inOwnSchemas(sharing)
+		all.name = "the rest together"
+		run(all, prefixes)
+	}
+}
+
 // readShapes returns the named shapes of a file, or all of them.
 func readShapes(t *testing.T, file string, names ...string) []shape {
 	t.Helper()
@@ -49,20 +80,19 @@ func readShapes(t *testing.T, file string, names ...string) []shape {
 // TestAwkwardShapesReplicate makes the changes while the standby is away, so
 // that it gets them all at once and merges whatever it dares to.
 func TestAwkwardShapesReplicate(t *testing.T) {
-	t.Parallel()
-	for _, s := range readShapes(t, "shapes.sql") {
-		t.Run(s.name, func(t *testing.T) {
-			t.Parallel()
-			p := newPair(t).replicate(s.schema)
-			p.requireSameRows()
-			p.standby.Stop()
+	// These make an extension that another does, name a schema, or act on the whole database.
+	selfish := regexp.MustCompile(`citext|ltree|SCHEMA|public\.|VACUUM FULL;`)
+	alone := func(s shape) bool { return selfish.MatchString(s.schema + s.change) }
+	forEachShape(t, readShapes(t, "shapes.sql"), alone, func(t *testing.T, s shape, _ map[string]string) {
+		p := newPair(t).replicate(s.schema)
+		p.requireSameRows()
+		p.standby.Stop()
 
-			p.source.Script(t, s.change)
-			p.standby.Start()
+		p.source.Script(t, s.change)
+		p.standby.Start()
 
-			p.requireSame()
-			p.requireOneCopy()
-			require.Empty(t, p.verify().Differences)
-		})
-	}
+		p.requireSame()
+		p.requireOneCopy()
+		require.Empty(t, p.verify().Differences)
+	})
 }

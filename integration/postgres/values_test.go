@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"encoding/json"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,24 +24,31 @@ type valueCase struct {
 }
 
 func TestValuesSurviveTheCopyAndTheStream(t *testing.T) {
-	t.Parallel()
-	var cases []valueCase
-	require.NoError(t, json.Unmarshal([]byte(readTestdata(t, "cases.json")), &cases))
-	require.NotEmpty(t, cases)
-	for _, c := range cases {
-		t.Run(c.Title, func(t *testing.T) {
-			t.Parallel()
-			p := newPair(t, c.CreateOptions)
-			for _, setting := range c.SourceSettings {
-				p.source.Exec(t, "ALTER DATABASE "+p.source.Name+" SET "+setting)
-			}
-			p.replicate(c.Schema + c.Seed)
-
-			p.source.Script(t, c.Change)
-
-			p.requireSameRows()
-			require.Equal(t, c.Expect, p.target.Query(t, c.Check))
-			p.requireOneCopy()
-		})
+	var list []valueCase
+	require.NoError(t, json.Unmarshal([]byte(readTestdata(t, "cases.json")), &list))
+	require.NotEmpty(t, list)
+	cases, shapes := map[string]valueCase{}, make([]shape, len(list))
+	for i, c := range list {
+		cases[c.Title], shapes[i] = c, shape{c.Title, c.Schema + c.Seed + ";", c.Change + ";"}
 	}
+	// A function's body finds other objects through the search path.
+	namesASchema := regexp.MustCompile(`SCHEMA|FUNCTION`)
+	alone := func(s shape) bool {
+		return cases[s.name].CreateOptions != "" || len(cases[s.name].SourceSettings) > 0 || namesASchema.MatchString(s.schema)
+	}
+	forEachShape(t, shapes, alone, func(t *testing.T, s shape, prefixes map[string]string) {
+		p := newPair(t, cases[s.name].CreateOptions)
+		for _, setting := range cases[s.name].SourceSettings {
+			p.source.Exec(t, "ALTER DATABASE "+p.source.Name+" SET "+setting)
+		}
+		p.replicate(s.schema)
+
+		p.source.Script(t, s.change)
+
+		p.requireSameRows()
+		for title, prefix := range prefixes {
+			require.Equal(t, cases[title].Expect, p.target.Query(t, prefix+cases[title].Check), title)
+		}
+		p.requireOneCopy()
+	})
 }

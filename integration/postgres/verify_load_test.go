@@ -41,7 +41,7 @@ func TestVerifyAndRepairAreExactUnderPgbenchWithATransactionLeftOpen(t *testing.
 func TestVerifyFindsPagilaEqualOnALaterVersion(t *testing.T) {
 	t.Parallel()
 	script := readSample(t, "pagila/pagila-schema.sql") + readSample(t, "pagila/pagila-data.sql")
-	p := newPairOn(t, pgtest.Start(t, pgtest.Options{Version: 15}), sharedTarget(t)).replicate(script)
+	p := newPairOn(t, pgtest.Start(t, pgtest.Options{Version: 15}), sharedTarget(t)).plain().replicate(script)
 
 	require.Empty(t, findings(p.verify().Differences))
 }
@@ -53,7 +53,7 @@ func TestRepairRestoresAwkwardShapesInPlace(t *testing.T) {
 	shapes := inOwnSchemas(append(slices.DeleteFunc(readShapes(t, "shapes.sql"), func(s shape) bool {
 		return regexp.MustCompile(`EXTENSION|SCHEMA|public\.|NOT VALID`).MatchString(s.schema + s.change)
 	}), readShapes(t, "shapes.sql", "keys of unusual types")...))
-	p := newPair(t).replicate(shapes.schema)
+	p := newPair(t).plain().replicate(shapes.schema)
 	require.Empty(t, findings(p.verify().Differences))
 	p.tamper("SET session_replication_role = replica;\n" + shapes.change)
 

@@ -42,7 +42,6 @@ max_connections = 300
 max_wal_senders = 64
 max_replication_slots = 64
 fsync = off
-wal_init_zero = off
 dynamic_shared_memory_type = mmap
 timezone = UTC
 log_line_prefix = '%m [%p] %q%a %u@%d '
