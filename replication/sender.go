@@ -154,7 +154,7 @@ func (d *sender) stream(ctx context.Context, from stream.Position) error {
 }
 
 // Each standby beyond fewStandbys adds gapStep, up to maxGap, to the time between two sends to any of them.
-const fewStandbys, gapStep, maxGap = 2, time.Millisecond, 10 * time.Millisecond
+const fewStandbys, gapStep, maxGap = 2, 2 * time.Millisecond, 10 * time.Millisecond
 
 // gap returns how long commits gather after a send, so that what many standbys cost
 // the primary does not rise with the rate of commits. Those that wait for this one never do.

@@ -22,6 +22,7 @@ const (
 var (
 	encoder = sync.OnceValue(func() *zstd.Encoder {
 		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
+			zstd.WithAllLitEntropyCompression(true), // hex and base64 have no repeats, yet shrink
 			zstd.WithWindowSize(window), zstd.WithEncoderConcurrency(coders))
 		return e
 	})

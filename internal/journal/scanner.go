@@ -38,6 +38,9 @@ func (s *scanner) close() error { return s.file.Close() }
 
 // buffered reports whether the next batch is already in memory.
 func (s *scanner) buffered() bool {
+	if len(s.unread) < batchHeaderSize {
+		return false
+	}
 	size, err := batch(s.unread).size()
 	return err == nil && size <= len(s.unread)
 }

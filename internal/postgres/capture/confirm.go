@@ -7,9 +7,11 @@ import (
 	"github.com/jackc/pglogrepl"
 
 	"github.com/replagent/replagent/internal/postgres/majority"
+	"github.com/replagent/replagent/internal/wake"
 )
 
-const reportPeriod = time.Second
+// Unless commits wait for them, reports are at least reportGap apart: each wakes the walsender.
+const reportPeriod, reportGap = time.Second, 20 * time.Millisecond
 
 // report tells the server how far the journal is, whatever holds the reading up.
 // Where commits wait for a majority, this is what acknowledges them.
@@ -31,6 +33,9 @@ func (w *walsender) report(ctx context.Context, a *appender) error {
 			status := pglogrepl.StandbyStatusUpdate{WALWritePosition: allowed, ReplyRequested: ping}
 			if pglogrepl.SendStandbyStatusUpdate(ctx, w.conn, status) != nil {
 				return nil // the read fails too, and knows the server's reason
+			}
+			if !a.opts.Gate.Required() {
+				_ = wake.After(ctx, reportGap) // the select sees that ctx has ended
 			}
 		}
 		told, ping = allowed, false
