@@ -155,6 +155,6 @@ func (db *Orders) run(ctx context.Context, sql string) ([]*pgconn.Result, error)
 // database until it is detached.
 func ApplicationSchema(t harness.T, db pgtest.Database, options ...string) string {
 	t.Helper()
-	agents := regexp.MustCompile(`(?m)^((CREATE|ALTER) EVENT TRIGGER replagent_[^;]*|.* REPLICA IDENTITY (FULL|NOTHING));\n`)
+	agents := regexp.MustCompile(`(?m)^((CREATE|ALTER) (EVENT )?TRIGGER replagent_[^;]*|.* REPLICA IDENTITY (FULL|NOTHING));\n`)
 	return agents.ReplaceAllString(db.SchemaDump(t, append(options, "--exclude-schema=replagent", "--no-publications")...), "")
 }

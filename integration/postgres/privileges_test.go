@@ -68,6 +68,8 @@ func TestDocumentedPrivilegesSuffice(t *testing.T) {
 			restart(p.standby)
 			p.requireSame()
 			p.requireOneCopy()
+			_, err := p.target.Try(t.Context(), "BEGIN READ WRITE; DELETE FROM t; COMMIT")
+			require.ErrorContains(t, err, "on a read-only replica")
 
 			p.standby.Stop()
 			p.stopPrimary()

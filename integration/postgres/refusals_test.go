@@ -10,6 +10,7 @@ import (
 	"github.com/replagent/replagent/integration/harness"
 	"github.com/replagent/replagent/integration/scenario"
 	"github.com/replagent/replagent/integration/sqlitedb"
+	"github.com/replagent/replagent/internal/pgtest"
 	"github.com/replagent/replagent/replication"
 )
 
@@ -36,12 +37,17 @@ func TestStandbyRefusesWrites(t *testing.T) {
 }
 
 // Drivers send BEGIN READ WRITE unasked, which overrides a read-only default.
-func TestExplicitWriteOnTheStandbyIsRefusedOrNoticed(t *testing.T) {
+func TestExplicitWriteOnTheStandbyIsRefused(t *testing.T) {
 	t.Parallel()
-	p := newPair(t).replicate(keyed + "INSERT INTO t VALUES (1); GRANT ALL ON t TO PUBLIC;")
-	_, _ = createRole(t, p.target, "").Try(t.Context(), "BEGIN READ WRITE; INSERT INTO t VALUES (9); COMMIT")
-	p.source.Exec(t, "INSERT INTO t VALUES (2)")
-	p.requireIDs("1 2")
+	p := newPair(t).replicate(keyed + "INSERT INTO t VALUES (1); GRANT ALL ON t TO PUBLIC; GRANT ALL ON SCHEMA public TO PUBLIC;")
+	for _, db := range []pgtest.Database{p.target, createRole(t, p.target, "")} {
+		for _, write := range []string{"INSERT INTO t VALUES (9)", "CREATE TABLE other ()", "ALTER TABLE t ADD n int", "DROP TABLE t"} {
+			_, err := db.Try(t.Context(), "BEGIN READ WRITE;"+write+";COMMIT")
+			require.ErrorContains(t, err, "on a read-only replica", write)
+		}
+	}
+	p.source.Exec(t, "INSERT INTO t VALUES (2); CREATE TABLE later ()")
+	p.requireSame()
 }
 
 func TestTargetWithTablesOfItsOwnNeedsOverwrite(t *testing.T) {

@@ -98,7 +98,7 @@ func TestOwnerGainsNothingByAlteringItsFunctionOnTheStandby(t *testing.T) {
 	p.standby.CatchUp()
 	function := p.target.Query(t, "SELECT 'replagent.as_' || 'tenant'::regrole::oid")
 	for _, change := range []string{"SECURITY INVOKER", "SECURITY INVOKER SET role = tenant", "OWNER TO " + pgtest.Superuser} {
-		p.target.Script(t, "BEGIN READ WRITE; ALTER FUNCTION "+function+" "+change+"; COMMIT;")
+		p.target.Script(t, "BEGIN READ WRITE; SET default_transaction_read_only = off; ALTER FUNCTION "+function+" "+change+"; COMMIT;")
 		p.source.Exec(t, "INSERT INTO app.checked SELECT max(id) + 1 FROM app.checked")
 		p.requireSame()
 	}

@@ -27,8 +27,8 @@ func (c *checker) standby() {
 		c.note("roles", c.role+" cannot create the roles that the primary's schema names",
 			"create each, and for an owner GRANT it TO "+c.role+"; or ALTER ROLE "+c.role+" CREATEROLE;")
 	}
-	if !c.superuser && !c.opts.AutoFailover {
-		c.note("read-only", "an application can still write here with BEGIN READ WRITE", "only an agent that is a superuser can refuse that")
+	if !c.superuser {
+		c.note("read-only", "an owner can still change the schema here after BEGIN READ WRITE", "only an agent that is a superuser can refuse that")
 	}
 	c.ok("encoding", encoding+", which must be the primary's too")
 	c.dump(c.contents(), "to set data aside before a copy replaces it")

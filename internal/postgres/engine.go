@@ -33,8 +33,7 @@ type Options struct {
 	SkipLargeObjects bool
 	// Overwrite lets a standby replace data that is not its own, or that it could not keep up to date.
 	Overwrite bool
-	// AutoFailover has Check look at all that automatic failover needs, and a
-	// standby refuse BEGIN READ WRITE even if its agent is no superuser.
+	// AutoFailover has Check look at all that automatic failover needs.
 	AutoFailover bool
 	Logger       *slog.Logger
 
@@ -139,7 +138,7 @@ func OpenTarget(ctx context.Context, opts Options) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	target, err := standby.New(db, standby.Options{Dir: opts.Dir, Overwrite: opts.Overwrite, Guard: opts.AutoFailover, Logger: opts.logger()})
+	target, err := standby.New(db, standby.Options{Dir: opts.Dir, Overwrite: opts.Overwrite, Logger: opts.logger()})
 	if err != nil {
 		db.Close()
 		return nil, err

@@ -14,7 +14,7 @@ func TestStallConformance(t *testing.T) {
 func TestDamageConformance(t *testing.T) {
 	t.Parallel()
 	run := func(sql string) func(*testing.T, database) {
-		return func(t *testing.T, d database) { d.Exec(t, "BEGIN READ WRITE; "+sql+"; COMMIT") }
+		return func(t *testing.T, d database) { d.Exec(t, "BEGIN READ WRITE; "+tamper+sql+"; COMMIT") }
 	}
 	enginetest.DamageConformance(t, newDatabase, map[string]func(*testing.T, database){
 		"the plan":          run("UPDATE replagent.plan SET plan = substr(plan, 2)"),

@@ -80,16 +80,12 @@ func (e *Engine) visit(ctx context.Context, fn func(*server.DB, *pgx.Conn) error
 // Fence implements replication.Switcher.
 func (e *Engine) Fence(ctx context.Context, work *watchdog.Work) error {
 	e.opts.gate.SetFenced(true)
-	following := e.following.Load()
-	if following && !e.opts.AutoFailover {
+	if e.following.Load() {
 		return nil // a copy begins by fencing its database
 	}
 	return e.visit(ctx, func(db *server.DB, conn *pgx.Conn) error {
 		if err := server.Rival(ctx, conn); err != nil {
 			return err
-		}
-		if following {
-			return standby.Guard(ctx, conn)
 		}
 		return standby.FencePrimary(ctx, conn, db.Database(), e.opts.logger(), work)
 	})

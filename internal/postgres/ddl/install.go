@@ -41,13 +41,15 @@ const seal = `
 	  REVOKE ALL ON ALL FUNCTIONS IN SCHEMA replagent FROM PUBLIC;
 	END $$`
 
+// The last does not fire in a session that applies changes.
 const triggersQuery = `
-	SELECT format('DROP EVENT TRIGGER IF EXISTS %s; CREATE EVENT TRIGGER %1$s ON %s %s EXECUTE FUNCTION %s; ALTER EVENT TRIGGER %1$s ENABLE ALWAYS',
-	  name, event, tags, function)
-	FROM (VALUES ('replagent_start', 'ddl_command_start', 'WHEN TAG IN (''ALTER TABLE'')', 'replagent.command_starting()'),
-	  ('replagent_drop', 'sql_drop', '', 'replagent.objects_dropped()'),
-	  ('replagent_end', 'ddl_command_end', '', 'replagent.command_ended()')) wanted (name, event, tags, function)
-	WHERE NOT EXISTS (SELECT FROM pg_event_trigger WHERE (evtname, evtenabled, evtfoid) = (name, 'A', function::regprocedure))
+	SELECT format('DROP EVENT TRIGGER IF EXISTS %s; CREATE EVENT TRIGGER %1$s ON %s %s EXECUTE FUNCTION %s; ALTER EVENT TRIGGER %1$s ENABLE %5$s',
+	  name, event, tags, function, CASE mode WHEN 'A' THEN 'ALWAYS' END)
+	FROM (VALUES ('replagent_start', 'ddl_command_start', 'WHEN TAG IN (''ALTER TABLE'')', 'replagent.command_starting()', 'A'),
+	  ('replagent_drop', 'sql_drop', '', 'replagent.objects_dropped()', 'A'),
+	  ('replagent_end', 'ddl_command_end', '', 'replagent.command_ended()', 'A'),
+	  ('replagent_fence', 'ddl_command_start', '', 'replagent.refuse_command()', 'O')) wanted (name, event, tags, function, mode)
+	WHERE NOT EXISTS (SELECT FROM pg_event_trigger WHERE (evtname, evtenabled::text, evtfoid) = (name, mode, function::regprocedure))
 	UNION ALL SELECT 'ALTER PUBLICATION replagent ADD TABLE replagent.log' FROM pg_publication p
 	WHERE $1 AND pubname = 'replagent' AND NOT EXISTS (SELECT FROM pg_publication_rel WHERE (prpubid, prrelid) = (p.oid, 'replagent.log'::regclass))`
 
@@ -93,8 +95,8 @@ func Install(ctx context.Context, conn *pgx.Conn, filter schema.Filter) (c Captu
 	return current(ctx, conn)
 }
 
-// Mirror gives a standby the primary's triggers, which do nothing there, so
-// that the two dump alike. It does nothing unless the role is Capable.
+// Mirror gives a standby the primary's triggers, which capture nothing there, so
+// that the two dump alike and it refuses commands. It does nothing unless the role is Capable.
 func Mirror(ctx context.Context, conn *pgx.Conn) error {
 	if capable, err := Capable(ctx, conn); !capable {
 		return err
@@ -125,7 +127,7 @@ func install(ctx context.Context, conn *pgx.Conn, filter schema.Filter, publish 
 		if err := prepare(ctx, conn); err != nil {
 			return err
 		}
-		if err := define(ctx, conn, "installed_capture", source("versions", "publish", "capture")+choice(filter)); err != nil {
+		if err := define(ctx, conn, "installed_capture", source("versions", "publish", "capture", "fence")+choice(filter)); err != nil {
 			return err
 		}
 		return server.ExecEach(ctx, conn, triggersQuery, publish)

@@ -56,6 +56,8 @@ type running struct {
 	// schema is kept if triggers capture its changes, which the copy can then outlive.
 	schema atomic.Pointer[schema.Schema]
 	resync resync
+	// stale is set once the standby has been told to give the plan up.
+	stale atomic.Bool
 	// readers and expires are guarded by Exporter.mu.
 	readers int
 	expires time.Time
@@ -88,7 +90,7 @@ func (e *Exporter) sweep(ctx context.Context, now time.Time) {
 		}
 	}
 	for id, c := range e.copies {
-		if c.readers == 0 && (now.After(c.expires) || (id == first && len(e.copies) > maxCopies)) {
+		if c.readers == 0 && (now.After(c.expires) || c.stale.Load() || (id == first && len(e.copies) > maxCopies)) {
 			dead = append(dead, c)
 			delete(e.copies, id)
 		} else {
@@ -178,6 +180,7 @@ func (e *Exporter) Read(ctx context.Context, req copy.Request, send sendFunc, wo
 	}
 	if errors.Is(err, copy.ErrStalePlan) {
 		c.snapshots.close()
+		c.stale.Store(true)
 	}
 	return err
 }

@@ -74,18 +74,6 @@ func FencePrimary(ctx context.Context, conn *pgx.Conn, database string, log *slo
 	}
 }
 
-// Guard gives a whole replica the triggers that it lacks, having been copied
-// without Options.Guard. It leaves any other database alone.
-func Guard(ctx context.Context, conn *pgx.Conn) error {
-	if s, err := readState(ctx, conn); s == nil || s.copying {
-		return err
-	}
-	if err := quietly(ctx, conn); err != nil {
-		return err
-	}
-	return guardTables(ctx, conn)
-}
-
 // quietly keeps event triggers from seeing the session's statements, and has it
 // push autovacuum aside at once. Only a superuser's can do either.
 func quietly(ctx context.Context, conn *pgx.Conn) error {
@@ -99,7 +87,7 @@ func guardTables(ctx context.Context, conn *pgx.Conn) error {
 		`SELECT set_config('lock_timeout', (setting::int + 100)::text, false) FROM pg_settings WHERE name = 'deadlock_timeout'`); err != nil {
 		return err
 	}
-	if err := server.ExecEach(ctx, conn, guardAllQuery); err != nil {
+	if err := server.ExecEach(ctx, conn, guardQuery); err != nil {
 		return err
 	}
 	return server.Exec(ctx, conn, "RESET synchronous_commit", "RESET lock_timeout", server.EmptyCommit)

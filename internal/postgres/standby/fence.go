@@ -26,19 +26,14 @@ const functionHead = `
 	CREATE OR REPLACE FUNCTION ` + server.Name + `.refuse() RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$`
 
 // The trigger is marked internal, as those of foreign keys are, so that a dump
-// of the standby equals one of the primary. Only a superuser can do that. Any
-// other agent adds it only where roles can change, and to new tables there.
-const (
-	guardQuery = guardAllQuery + `
-	  AND (current_setting('is_superuser')::bool OR EXISTS (SELECT FROM pg_trigger WHERE tgname = '` + schema.GuardTrigger + `'))`
-	guardAllQuery = `
+// of the standby equals one of the primary. Only a superuser can do that.
+const guardQuery = `
 	SELECT format($$CREATE TRIGGER ` + schema.GuardTrigger + ` BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
 	    EXECUTE FUNCTION ` + server.Name + `.refuse();$$ || CASE WHEN current_setting('is_superuser')::bool THEN
 	  $$UPDATE pg_trigger SET tgisinternal = true WHERE (tgrelid, tgname) = (%s, '` + schema.GuardTrigger + `')$$ ELSE '' END, c.oid::regclass, c.oid)
 	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 	WHERE c.relkind IN ('r', 'p') AND ` + schema.UserRelation + ` AND has_table_privilege(c.oid, 'TRIGGER')
 	  AND NOT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (c.oid, '` + schema.GuardTrigger + `'))`
-)
 
 // fence makes new sessions read-only, and ends those that began before.
 func (t *Target) fence(ctx context.Context, conn *pgx.Conn) error {

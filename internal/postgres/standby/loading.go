@@ -175,9 +175,6 @@ func (w *schemaWriter) build() error {
 		return err
 	}
 	if err := w.db.Do(w.ctx, "guard the tables against writes", w.work, func(conn *pgx.Conn) error {
-		if w.target.opts.Guard {
-			return server.ExecEach(w.ctx, conn, guardAllQuery)
-		}
 		return server.ExecEach(w.ctx, conn, guardQuery)
 	}); err != nil {
 		return err

@@ -35,9 +35,7 @@ type Options struct {
 	Dir string
 	// Overwrite asks for a new copy of a replica that had stopped before this run.
 	Overwrite bool
-	// Guard asks for the triggers that refuse writes even where they cannot be hidden.
-	Guard  bool
-	Logger *slog.Logger
+	Logger    *slog.Logger
 }
 
 // Target is a standby's database.
