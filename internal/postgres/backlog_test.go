@@ -1,7 +1,14 @@
 package postgres_test
 
 import (
+	"errors"
+	"sync"
 	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/replagent/replagent/internal/pgtest"
+	"github.com/replagent/replagent/replication/stream"
 )
 
 func TestLargeBacklogArrivesExactlyOnce(t *testing.T) {
@@ -32,4 +39,44 @@ func TestLargeBacklogArrivesExactlyOnce(t *testing.T) {
 			})
 		})
 	}
+}
+
+// interrupted is a journal that calls a function when capture, having found its slot, first reads it.
+type interrupted struct {
+	stream.Writer
+	interrupt func()
+}
+
+func (j interrupted) Open(after stream.Position) (stream.Reader, error) {
+	j.interrupt()
+	return j.Writer.Open(after)
+}
+
+func TestSlotThatRewindsAsCaptureStartsRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	from := database{pgtest.Start(t, pgtest.Options{}).CreateDatabase(t), t.TempDir()}
+	from.Exec(t, "CREATE TABLE bag (v text)")
+	b := newRig(t, from, newDatabase(t))
+	require.True(t, b.send(never))
+	from.Exec(t, "INSERT INTO bag VALUES ('once')")
+	written := from.Query(t, "SELECT pg_current_wal_lsn()")
+	b.requireSame()
+	// This is confirmed in the server's memory only, and a crash takes it back.
+	until(t, func() bool {
+		return from.Query(t, "SELECT confirmed_flush_lsn >= '"+written+"' FROM pg_replication_slots") == "t"
+	})
+	b.stop()
+	from.Exec(t, "SELECT pg_logical_emit_message(true, 'filler', repeat('x', 17 << 20)); INSERT INTO bag VALUES ('later')")
+
+	source, err := from.OpenEngine(false, nil).OpenSource(t.Context(), "test")
+	require.NoError(t, err)
+	crash := sync.OnceFunc(func() {
+		from.Server.Crash(t)
+		from.Server.Start(t)
+	})
+	require.Error(t, source.Capture(t.Context(), interrupted{b.journal, crash}, func() {}, &b.work))
+	require.NoError(t, errors.Join(source.Close(), b.journal.Abort()))
+
+	b.startSource()
+	b.requireSame()
 }

@@ -41,3 +41,12 @@ func TestUpdateOfEveryRowKeepsToastedValuesAndUniqueColumns(t *testing.T) {
 	b.from.Exec(t, "UPDATE t SET v = v || k; UPDATE t SET u = -u, k = -k WHERE k % 7 = 0; UPDATE t SET u = 12001 - u WHERE u > 0 AND 12001 - u IN (SELECT -u FROM t)")
 	b.requireSame()
 }
+
+func TestUsersCastFromTextDoesNotReadTheKeysOfADelete(t *testing.T) {
+	t.Parallel()
+	b := replica(t, `CREATE FUNCTION swapped(text) RETURNS date LANGUAGE sql IMMUTABLE AS $$ SELECT to_date($1, 'YYYY-DD-MM') $$;
+		CREATE CAST (text AS date) WITH FUNCTION swapped(text);
+		CREATE TABLE days (d date PRIMARY KEY); INSERT INTO days VALUES ('2020-01-02'), ('2020-02-01')`)
+	b.from.Exec(t, "DELETE FROM days WHERE d = '2020-01-02'")
+	b.requireSame()
+}

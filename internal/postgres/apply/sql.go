@@ -118,8 +118,8 @@ func (b builder) insert(query string) string {
 // The flags are named only so that their parameter has a type.
 func (b builder) delete() string {
 	if k, c := b.Key[0], b.Columns[b.Key[0].Column]; len(b.Key) == 1 && c.Scalar() {
-		return fmt.Sprintf("DELETE FROM ONLY %s t WHERE %s %s ANY ((%s)::%s[]%s) AND %s IS NOT NULL",
-			b.SQL(), c.Stored(), k.Equal, b.array(1), c.Base, k.Collate, b.array(0))
+		return fmt.Sprintf("DELETE FROM ONLY %s t WHERE %s %s ANY ((%s)::%s[]::%s[]%s) AND %s IS NOT NULL",
+			b.SQL(), c.Stored(), k.Equal, b.array(1), c.Carrier, c.Base, k.Collate, b.array(0))
 	}
 	return fmt.Sprintf("DELETE FROM ONLY %s t USING %s WHERE %s", b.SQL(), b.source(0, len(b.Key)), b.wasKey())
 }

@@ -205,6 +205,8 @@ func (a *appender) enter() {
 
 func (a *appender) end(lsn pglogrepl.LSN, at uint64) error {
 	switch {
+	case !a.rewound && lsn <= a.mark.LSN:
+		return fmt.Errorf("the slot sent the commit at %s again", lsn)
 	case !a.rewound:
 		a.mark.LSN, a.mark.Time = lsn, at
 		a.begin()

@@ -16,12 +16,17 @@ import (
 // decodes three times as fast, and the walsender then only has to pass over that WAL.
 const (
 	minBacklog = 16 << 20
-	// maxBacklog bounds the temporary file in which the server gathers the query's result.
+	// maxBacklog bounds the WAL that is read twice. Nothing is confirmed meanwhile, so the slot must have as much to spare.
 	maxBacklog = 1 << 30
+	// The server gathers the query's result before it sends any. It stops at the first commit
+	// after maxMessages, and fails rather than fill a disk that the slot's WAL has left short.
+	maxMessages = "2000000"
+	limitResult = `SELECT set_config('temp_file_limit', '256MB', false)
+		FROM pg_settings WHERE name = 'temp_file_limit' AND setting::int NOT BETWEEN 0 AND 256 << 10`
 
 	backlogQuery = `
-		SELECT pg_current_wal_flush_lsn() - confirmed_flush_lsn >= $1 AND pg_current_wal_flush_lsn() - restart_lsn <= $2,
-		  pg_current_wal_flush_lsn()::text
+		SELECT pg_current_wal_flush_lsn() - confirmed_flush_lsn >= $1 AND pg_current_wal_flush_lsn() - restart_lsn <= $2
+		  AND coalesce(safe_wal_size > $2, true) AND has_parameter_privilege('temp_file_limit', 'SET'), pg_current_wal_flush_lsn()::text
 		FROM pg_replication_slots WHERE slot_name = ` + server.SlotName
 	// peek gives the messages that the slot would send, up to a place or a number of them.
 	peek = ` FROM pg_logical_slot_peek_binary_changes(` + server.SlotName + `, $1::text::pg_lsn, $2,
@@ -30,7 +35,7 @@ const (
 
 // readBacklog passes on what has gathered in the slot, and leaves the slot where
 // it is. It returns the end of the last commit, or 0 if it left all to the walsender.
-func (c *Capturer) readBacklog(ctx context.Context, batches chan<- batch, reading func(), work *watchdog.Work,
+func (c *Capturer) readBacklog(ctx context.Context, sender *walsender, batches chan<- batch, reading func(), work *watchdog.Work,
 ) (reached pglogrepl.LSN, err error) {
 	const task = "read the slot's backlog"
 	var (
@@ -50,11 +55,15 @@ func (c *Capturer) readBacklog(ctx context.Context, batches chan<- batch, readin
 	defer server.Close(conn)
 	defer c.db.Watch(ctx, conn.PgConn().PID(), task, work)()
 
-	if err := server.Exec(ctx, conn, decodingMemory); err != nil {
+	if err := server.Exec(ctx, conn, decodingMemory, limitResult); err != nil {
 		return 0, fmt.Errorf("%s: %w", task, err)
 	}
+	// A server that had restarted since the slot was looked at might have rewound it.
+	if _, _, err := sender.identify(ctx); err != nil {
+		return 0, err
+	}
 	reading()
-	rows := conn.PgConn().ExecParams(ctx, "SELECT data"+peek, [][]byte{[]byte(upTo), nil}, nil, nil, []int16{pgx.BinaryFormatCode})
+	rows := conn.PgConn().ExecParams(ctx, "SELECT data"+peek, [][]byte{[]byte(upTo), []byte(maxMessages)}, nil, nil, []int16{pgx.BinaryFormatCode})
 	next, begun := batch{patience: maxPatience}, false
 	for rows.NextRow() {
 		message := rows.Values()[0]

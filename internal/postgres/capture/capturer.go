@@ -112,7 +112,7 @@ func (c *Capturer) Run(ctx context.Context, journal stream.Writer, started func(
 			c.publishState(work, s)
 			started()
 		})
-		after, err := c.readBacklog(ctx, s.appender.batches, announce, work)
+		after, err := c.readBacklog(ctx, sender, s.appender.batches, announce, work)
 		if err != nil {
 			return err
 		}

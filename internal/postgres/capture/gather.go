@@ -12,7 +12,9 @@ const (
 // gather returns first and the batches that are to share a journal commit with it.
 func (a *appender) gather(first batch) []batch {
 	patience := first.patience
-	if a.crowded && !a.opts.Gate.Required() {
+	if a.opts.Gate.Required() {
+		patience = 0 // the application is waiting
+	} else if a.crowded {
 		patience = max(patience, crowdPatience)
 	}
 	gathered := []batch{first}

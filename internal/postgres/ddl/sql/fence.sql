@@ -1,7 +1,7 @@
 -- A read-only default yields to BEGIN READ WRITE, which some drivers send unasked. This refuses
 -- commands wherever the agent's trigger on each table refuses rows, unless a superuser has turned
 -- the default off on purpose. A database restored from a standby's dump lacks that default.
-CREATE OR REPLACE FUNCTION replagent.refuse_command() RETURNS event_trigger LANGUAGE plpgsql :pinned AS $$
+CREATE OR REPLACE FUNCTION replagent.refuse_command() RETURNS event_trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   IF current_setting('is_superuser')::bool AND NOT current_setting('default_transaction_read_only')::bool THEN
     RETURN;
