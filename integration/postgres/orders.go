@@ -68,10 +68,10 @@ type Orders struct {
 	conn *pgconn.PgConn
 }
 
-// NewOrders makes an empty database on a server.
-func NewOrders(t harness.T, server *pgtest.Server) *Orders {
+// NewOrders makes an empty database on a server, with options of CREATE DATABASE.
+func NewOrders(t harness.T, server *pgtest.Server, options ...string) *Orders {
 	t.Helper()
-	db := &Orders{Database: server.CreateDatabase(t), t: t}
+	db := &Orders{Database: server.CreateDatabase(t, options...), t: t}
 	t.Cleanup(func() {
 		db.mu.Lock()
 		defer db.mu.Unlock()

@@ -13,7 +13,6 @@ import (
 	"github.com/replagent/replagent/integration/harness"
 	"github.com/replagent/replagent/integration/postgres"
 	"github.com/replagent/replagent/integration/scenario"
-	"github.com/replagent/replagent/internal/pgtest"
 	"github.com/replagent/replagent/internal/testrun"
 )
 
@@ -26,10 +25,9 @@ func TestScenariosOnPostgreSQL(t *testing.T) {
 	scenario.Run(t, scenario.Engine{
 		New: func(t harness.T) scenario.Database { return postgres.NewOrders(t, server) },
 		NewIn: func(t harness.T, dir string) scenario.Database {
-			db := postgres.NewOrders(t, pgtest.Start(t, pgtest.Options{Parent: dir}))
-			// A whole segment of WAL to spare keeps a full disk from ending the server.
-			db.Exec(t, "SELECT pg_switch_wal(); SELECT pg_logical_emit_message(true, '', '')")
-			return db
+			// A server whose own directory is full may crash, which is for the soak.
+			own := ownServer(t)
+			return postgres.NewOrders(t, own, own.CreateTablespace(t, dir))
 		},
 		LargeSize: 40e6,
 		MaxResend: maxResend,

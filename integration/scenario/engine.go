@@ -12,7 +12,7 @@ type Engine struct {
 	// New returns an empty database, for a primary or a standby, that lasts
 	// until the test ends. Tests call it in parallel.
 	New func(t harness.T) Database
-	// NewIn is New, with all of the database's files under a directory.
+	// NewIn is New, with the database's rows under a directory.
 	NewIn func(t harness.T, dir string) Database
 	// LargeSize is the size to Fill for the tests of a long, broken copy.
 	LargeSize int64

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"os"
 	"os/exec"
 	"strings"
 
@@ -155,4 +156,15 @@ func (d Database) StartScript(t T, script string) (wait func()) {
 		t.Helper()
 		require.NoError(t, cmd.Wait(), "%s", &stderr)
 	}
+}
+
+// CreateTablespace makes the server's one tablespace under a directory, and
+// returns the option that puts a database in it.
+func (s *Server) CreateTablespace(t T, parent string) (option string) {
+	t.Helper()
+	dir, err := os.MkdirTemp(parent, "tablespace")
+	require.NoError(t, err)
+	require.NoError(t, handOver(dir))
+	s.Admin().Exec(t, "CREATE TABLESPACE elsewhere LOCATION '"+strings.ReplaceAll(dir, "'", "''")+"'")
+	return "TABLESPACE elsewhere"
 }
