@@ -20,12 +20,15 @@ WITH_POSTGRESQL = dirs=$$(.ci/postgresql) && REPLAGENT_TEST_PG_DIRS=$$dirs
 # make lint runs go vet.
 TEST = $(WITH_POSTGRESQL) .ci/test $(RACE) -vet=off -parallel $$(($$(nproc) + 1))
 
+# Packages start in this order. Those that use one processor run beside the longest, and not alone at the end.
+TESTED := ./integration/postgres ./internal/postgres ./ha ./replication ./...
+
 test:
-	$(TEST) -timeout 20m ./...
+	$(TEST) -timeout 20m $(TESTED)
 
 # The same tests at full size, and those that are only worth running so.
 test-long:
-	export REPLAGENT_TEST_LONG=1 && $(TEST) -timeout 120m ./...
+	export REPLAGENT_TEST_LONG=1 && $(TEST) -timeout 120m $(TESTED)
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...
