@@ -12,8 +12,7 @@ import (
 )
 
 func TestWhatIsSyncedOrReplacedIsOnTheDisk(t *testing.T) {
-	disktest.SkipUnlessSyncsShow(t)
-	files, path := disk.System(), filepath.Join(t.TempDir(), "file")
+	files, path := disk.System(), filepath.Join(disktest.Dir(t), "file")
 	require.NoError(t, files.Replace(path, []byte("replaced")))
 	disktest.AssertSynced(t, path)
 

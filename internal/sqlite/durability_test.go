@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
@@ -21,8 +22,13 @@ import (
 )
 
 func TestNothingIsOfferedOrRecordedBeforeWhatItStandsForIsSynced(t *testing.T) {
-	disktest.SkipUnlessSyncsShow(t)
+	// The folders come first, so that they outlast the nodes.
+	dirs := []string{disktest.Dir(t), disktest.Dir(t)}
 	p := newPair(t)
+	for i, d := range []*database{p.primary, p.standby} {
+		require.NoError(t, os.CopyFS(dirs[i], os.DirFS(filepath.Dir(d.path))))
+		d.path, d.dir = filepath.Join(dirs[i], filepath.Base(d.path)), filepath.Join(dirs[i], "engine")
+	}
 	// Closing a connection may write the WAL out, so the application keeps one open.
 	app, err := sql.Open("sqlite", "file:"+p.primary.path+"?_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)")
 	require.NoError(t, err)

@@ -16,11 +16,14 @@ func unsyncedPages(file *os.File) (uint64, error) {
 	return pages.Dirty + pages.Writeback, err
 }
 
-// SkipUnlessSyncsShow skips a test where AssertSynced could not tell: before
-// Linux 6.5, and on such file systems as tmpfs and overlayfs.
-func SkipUnlessSyncsShow(t *testing.T) {
+// Dir returns a temporary folder on a disk, even if TMPDIR is in memory. It skips
+// the test where AssertSynced could not tell: before Linux 6.5, and on overlayfs.
+func Dir(t *testing.T) string {
 	t.Helper()
-	file, err := os.Create(filepath.Join(t.TempDir(), "probe"))
+	dir, err := os.MkdirTemp("/var/tmp", "replagent") //nolint:usetesting // t.TempDir follows TMPDIR
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
+	file, err := os.Create(filepath.Join(dir, "probe"))
 	require.NoError(t, err)
 	defer file.Close()
 	_, err = file.WriteString("unsynced")
@@ -28,8 +31,9 @@ func SkipUnlessSyncsShow(t *testing.T) {
 	before, err := unsyncedPages(file)
 	require.NoError(t, file.Sync())
 	if after, _ := unsyncedPages(file); err != nil || before == 0 || after > 0 {
-		t.Skip("the kernel does not show which pages of a temporary file are unsynced")
+		t.Skipf("the kernel does not show which pages are unsynced in %s", dir)
 	}
+	return dir
 }
 
 // AssertSynced fails a test if the kernel has pages of a file that a power loss
