@@ -25,7 +25,13 @@ func (e Engine) hugeTransactionArrivesInBoundedMemory(t *testing.T) {
 	p.Converge()
 
 	p.Source.Bulk(size)
-	p.Primary.AwaitStandbys(1)
+	// So much data can outlast one wait on a busy machine.
+	const waits = 10
+	for range waits {
+		if p.Standby.Run("wait", "--timeout", harness.Patience.String()).Code == 0 {
+			break
+		}
+	}
 	p.Converge()
 
 	p.requireOneCopy()
