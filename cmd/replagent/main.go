@@ -1,4 +1,3 @@
-// Command replagent keeps live replicas of SQLite and PostgreSQL databases.
 package main
 
 import (

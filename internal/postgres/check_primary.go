@@ -146,10 +146,7 @@ func (c *checker) primaryPrivileges(tables []*schema.Table) {
 	if len(unreadable) > 0 {
 		c.problem("privileges", c.role+" may not read "+list(unreadable), "GRANT pg_read_all_data TO "+c.role+";")
 	}
-	oids := make([]uint32, len(tables))
-	for i, t := range tables {
-		oids[i] = t.OID
-	}
+	oids := schema.OIDs(tables)
 	for _, role := range c.names(`SELECT DISTINCT relowner::regrole::text FROM pg_class WHERE oid = ANY ($1) AND NOT pg_has_role(relowner, 'USAGE')`, oids) {
 		c.problem("privileges", c.role+" may not publish the tables that "+role+" owns", "GRANT "+role+" TO "+c.role+";")
 	}

@@ -8,4 +8,7 @@
 // Package ddl captures schema changes on the one and replays them on the other.
 // Package schema reads the catalog, package owner keeps users' code from running
 // with the agent's rights, and package server holds the connections.
+//
+// Package digest hashes tables for verify and for a resync. For failover, package
+// majority makes commits wait, and package sequence moves sequences past their use.
 package postgres

@@ -4,16 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"maps"
-	"os"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/replagent/replagent/internal/postgres/capture"
-	"github.com/replagent/replagent/internal/postgres/export"
 	"github.com/replagent/replagent/internal/postgres/majority"
-	"github.com/replagent/replagent/internal/postgres/schema"
+	"github.com/replagent/replagent/internal/postgres/sequence"
 	"github.com/replagent/replagent/internal/postgres/server"
 	"github.com/replagent/replagent/internal/postgres/standby"
 	"github.com/replagent/replagent/replication"
@@ -21,142 +19,121 @@ import (
 	"github.com/replagent/replagent/watchdog"
 )
 
-// Options are the settings of the engine.
-type Options struct {
-	// URL names the database. Dir is the engine's own folder.
-	URL, Dir string
-	// Cluster is known only on a primary.
-	Cluster stream.ClusterID
-	// Include and Exclude are patterns that choose a primary's tables.
-	Include, Exclude []string
-	// SkipLargeObjects lets a database that has them be replicated without them.
-	SkipLargeObjects bool
-	// Overwrite lets a standby replace data that is not its own, or that it could not keep up to date.
-	Overwrite bool
-	// AutoFailover has Check look at all that automatic failover needs.
-	AutoFailover bool
-	Logger       *slog.Logger
-
-	// An Engine shares these between its sides: the rule for confirming commits,
-	// and the name by which it knows its own sessions.
-	gate    *majority.Gate
-	session string
+// Engine is a database in whichever role its node has.
+type Engine struct {
+	opts Options
+	// turn is held through each change to the database's role, fence or rule for commits.
+	turn *semaphore.Weighted
+	// following is set while the last side opened is a Target, whose database
+	// may be one that the agent must not touch.
+	following atomic.Bool
+	pinger    pinger
 }
 
-func (o Options) open(settings server.Settings) (*server.DB, error) {
-	named := server.Settings{"application_name": o.session}
-	maps.Copy(named, settings)
-	return server.Open(o.URL, named)
+var _ replication.Successor = (*Engine)(nil)
+
+// NewEngine connects to nothing yet.
+func NewEngine(opts Options) *Engine {
+	opts.gate, opts.session = new(majority.Gate), server.NewSessionName()
+	return &Engine{opts: opts, turn: semaphore.NewWeighted(1)}
 }
 
-func (o Options) filter() schema.Filter { return schema.Filter{Include: o.Include, Exclude: o.Exclude} }
-
-func (o Options) logger() *slog.Logger {
-	if o.Logger == nil {
-		return slog.New(slog.DiscardHandler)
-	}
-	return o.Logger
+// OpenSource implements replication.Engine.
+func (e *Engine) OpenSource(ctx context.Context, cluster stream.ClusterID) (replication.Source, error) {
+	e.following.Store(false)
+	opts := e.opts
+	opts.Cluster = cluster
+	return OpenSource(ctx, opts)
 }
 
-func (o Options) capture() capture.Options {
-	return capture.Options{
-		Dir: o.Dir, Cluster: o.Cluster, Filter: o.filter(), SkipLargeObjects: o.SkipLargeObjects, Gate: o.gate, Logger: o.logger(),
-	}
+// OpenTarget implements replication.Engine.
+func (e *Engine) OpenTarget(ctx context.Context) (replication.Target, error) {
+	e.following.Store(true)
+	return OpenTarget(ctx, e.opts)
 }
 
-// claim takes the database's lock. If the server is down, the first use takes it.
-func claim(ctx context.Context, opts Options, settings server.Settings) (*server.DB, error) {
-	if err := errors.Join(opts.filter().Validate(), os.MkdirAll(opts.Dir, 0o700)); err != nil {
-		return nil, err
-	}
-	db, err := opts.open(settings)
-	if err != nil {
-		return nil, err
-	}
-	if err := db.Claim(ctx); err != nil && !server.Unreachable(err) {
-		db.Close()
-		return nil, err
-	}
-	return db, nil
-}
-
-// Source is a primary's database.
-type Source struct {
-	*export.Exporter
-	db       *server.DB
-	capturer *capture.Capturer
-	filter   schema.Filter
-	stop     context.CancelFunc
-	stopped  chan struct{}
-}
-
-var _ replication.Source = (*Source)(nil)
-
-// OpenSource claims a database as a primary's. Capture sets it up.
-func OpenSource(ctx context.Context, opts Options) (*Source, error) {
-	db, err := claim(ctx, opts, nil)
-	if err != nil {
-		return nil, err
-	}
-	s := &Source{db: db, capturer: capture.New(db, opts.capture()), filter: opts.filter(), stopped: make(chan struct{})}
-	s.Exporter = export.New(db, s.capturer)
-	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	go func() {
-		defer close(s.stopped)
-		s.Run(ctx)
-	}()
-	return s, nil
-}
-
-// Capture appends the database's commits to the journal until ctx ends.
-func (s *Source) Capture(ctx context.Context, journal stream.Writer, started func(), work *watchdog.Work) error {
-	return s.capturer.Run(ctx, journal, started, work)
-}
-
-// Flush returns once the journal holds all that the database had committed.
-func (s *Source) Flush(ctx context.Context) error { return s.capturer.FlushRunning(ctx) }
-
-// Close ends the snapshots and the connections. The slot stays.
-func (s *Source) Close() error {
-	s.stop()
-	<-s.stopped
-	s.db.Close()
+// Close releases what the engine holds between roles.
+func (e *Engine) Close() error {
+	e.pinger.close()
 	return nil
 }
 
-// Target is a standby's database.
-type Target struct {
-	*standby.Target
-	db *server.DB
-}
-
-var _ replication.Target = (*Target)(nil)
-
-// OpenTarget claims a database as a standby's, and changes nothing in it yet.
-func OpenTarget(ctx context.Context, opts Options) (*Target, error) {
-	db, err := claim(ctx, opts, standby.Settings())
-	if err != nil {
-		return nil, err
+// visit calls fn in its turn, with a session that needs no side to be open.
+func (e *Engine) visit(ctx context.Context, fn func(*server.DB, *pgx.Conn) error) error {
+	if err := e.turn.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	target, err := standby.New(db, standby.Options{Dir: opts.Dir, Overwrite: opts.Overwrite, Logger: opts.logger()})
+	defer e.turn.Release(1)
+	db, err := e.opts.open(nil)
 	if err != nil {
-		db.Close()
-		return nil, err
+		return err
 	}
-	return &Target{target, db}, nil
+	defer db.Close()
+	conn, err := db.Visit(ctx)
+	if err != nil {
+		return err
+	}
+	defer server.Close(conn)
+	return fn(db, conn)
 }
 
-// Close ends the connections.
-func (t *Target) Close() error {
-	t.Target.Close()
-	t.db.Close()
-	return nil
+// Fence implements replication.Switcher.
+func (e *Engine) Fence(ctx context.Context, work *watchdog.Work) error {
+	e.opts.gate.SetFenced(true)
+	if e.following.Load() {
+		return nil // a copy begins by fencing its database
+	}
+	return e.visit(ctx, func(db *server.DB, conn *pgx.Conn) error {
+		if err := server.Rival(ctx, conn); err != nil {
+			return err
+		}
+		return standby.FencePrimary(ctx, conn, db.Database(), e.opts.logger(), work)
+	})
 }
 
-// Detach undoes all that an agent put in a database, as a primary or as a
-// standby. It fails while an agent is running there.
-func Detach(ctx context.Context, opts Options) error {
-	db, err := server.Open(opts.URL, nil)
+// Unfence implements replication.Switcher.
+func (e *Engine) Unfence(ctx context.Context) error {
+	return e.visit(ctx, func(db *server.DB, conn *pgx.Conn) error {
+		fenced, err := standby.Fenced(ctx, conn)
+		if fenced {
+			err = standby.Unfence(ctx, conn, db.Database(), e.opts.logger())
+		}
+		if err == nil {
+			e.opts.gate.SetFenced(false)
+		}
+		return err
+	})
+}
+
+// RequireMajority implements replication.Switcher.
+func (e *Engine) RequireMajority(ctx context.Context, quorum replication.Quorum) (waiting bool, err error) {
+	err = e.visit(ctx, func(db *server.DB, conn *pgx.Conn) error {
+		e.pinger.awaited.Store(false)
+		switch err := server.Rival(ctx, conn); {
+		case errors.Is(err, server.ErrClaimed) && quorum == nil:
+			return nil // the setting is that agent's, and OpenSource will say so
+		case err != nil:
+			return err
+		case quorum == nil:
+			return majority.Release(ctx, conn, e.opts.Dir, e.opts.gate)
+		}
+		err := majority.Require(ctx, db, conn, e.opts.Dir, e.opts.gate, quorum)
+		e.pinger.awaited.Store(err == nil)
+		return err
+	})
+	return err == nil && quorum != nil, err
+}
+
+// Ping implements replication.Switcher.
+func (e *Engine) Ping(ctx context.Context) error { return e.pinger.ping(ctx, e.opts) }
+
+// change calls fn in its turn, with the database claimed.
+func (e *Engine) change(ctx context.Context, fn func(*server.DB) error) error {
+	if err := e.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer e.turn.Release(1)
+	db, err := claim(ctx, e.opts, nil)
 	if err != nil {
 		return err
 	}
@@ -164,27 +141,75 @@ func Detach(ctx context.Context, opts Options) error {
 	if err := db.Evict(ctx); err != nil {
 		return err
 	}
-	return db.Use(ctx, func(conn *pgx.Conn) error {
-		if err := majority.Release(ctx, conn, opts.Dir, new(majority.Gate)); err != nil {
+	return fn(db)
+}
+
+// Promote implements replication.Switcher.
+func (e *Engine) Promote(ctx context.Context, cluster stream.ClusterID, history stream.History, work *watchdog.Work) error {
+	return e.promote(ctx, cluster, history.Head().Position, false, work)
+}
+
+// Succeed implements replication.Successor.
+func (e *Engine) Succeed(ctx context.Context, cluster stream.ClusterID, history stream.History, work *watchdog.Work) error {
+	return e.promote(ctx, cluster, history.Head().Position, true, work)
+}
+
+// promote removes the replica's state last, so that a database without it is promoted in full.
+func (e *Engine) promote(ctx context.Context, cluster stream.ClusterID, head stream.Position, planned bool, work *watchdog.Work) error {
+	e.following.Store(false)
+	opts := e.opts.capture()
+	opts.Cluster = cluster
+	return e.change(ctx, func(db *server.DB) error {
+		var leaving *standby.Leaving
+		if err := db.Do(ctx, "move the sequences", work, func(conn *pgx.Conn) (err error) {
+			if leaving, err = standby.Leave(ctx, conn, head, opts.Logger); leaving == nil || err != nil {
+				return err
+			}
+			return sequence.Advance(ctx, conn, planned)
+		}); leaving == nil || err != nil {
 			return err
 		}
-		if err := capture.Detach(ctx, conn, opts.capture()); err != nil {
+		if err := capture.Promote(ctx, db, opts, head, leaving.Identities, work); err != nil {
 			return err
 		}
-		if err := standby.Detach(ctx, conn, db.Database()); err != nil && !errors.Is(err, standby.ErrForeignSchema) {
-			return fmt.Errorf("remove the replica's state: %w", err)
-		}
-		return nil
+		return db.Do(ctx, "remove the replica's state", work, func(conn *pgx.Conn) error { return standby.Retire(ctx, conn) })
 	})
 }
 
-// Identity returns a stable name for a database that is safe in a file name and
-// holds no secret. It does not connect.
-func Identity(url string) (string, error) {
-	db, err := server.Open(url, nil)
-	if err != nil {
-		return "", err
+// Demote implements replication.Switcher. The slot is its evidence, and so goes last.
+func (e *Engine) Demote(ctx context.Context, history stream.History, work *watchdog.Work) error {
+	return e.change(ctx, func(db *server.DB) error {
+		var joined bool
+		if err := db.Do(ctx, "stop commits from waiting", work, func(conn *pgx.Conn) (err error) {
+			e.pinger.awaited.Store(false)
+			if joined, err = standby.Joined(ctx, conn); err != nil {
+				return err
+			}
+			return majority.Release(ctx, conn, e.opts.Dir, e.opts.gate)
+		}); err != nil {
+			return err
+		}
+		if !joined {
+			if err := e.join(ctx, db, history, work); err != nil {
+				return err
+			}
+		}
+		return db.Do(ctx, "drop the slot and the publication", work, func(conn *pgx.Conn) error { return capture.Withdraw(ctx, conn, work) })
+	})
+}
+
+func (e *Engine) join(ctx context.Context, db *server.DB, history stream.History, work *watchdog.Work) error {
+	if err := history.Sync(); err != nil {
+		return fmt.Errorf("sync the journal: %w", err)
 	}
-	defer db.Close()
-	return db.Identity(), nil
+	head := history.Head()
+	account, err := capture.Audit(ctx, db, e.opts.capture(), head, work)
+	if err != nil {
+		return err
+	}
+	return db.Do(ctx, "record the replica's state", work, func(conn *pgx.Conn) error {
+		return standby.Join(ctx, conn, standby.Joining{
+			Position: head.Position, Difference: account.Difference, Tables: account.Tables, Identities: account.Identities,
+		})
+	})
 }

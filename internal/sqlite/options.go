@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-
-	"github.com/replagent/replagent/internal/sqlite/sys"
 )
 
 // Options says which database to work on.
@@ -23,9 +21,6 @@ type Options struct {
 
 // withDefaults returns options that don't depend on the working directory.
 func (o Options) withDefaults() (Options, error) {
-	if err := sys.Supported(); err != nil {
-		return o, err
-	}
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/replagent/replagent/internal/wake"
 	"github.com/replagent/replagent/watchdog"
 )
 
@@ -36,10 +37,8 @@ func (s *Source) awaitStill(ctx context.Context, overwritten bool, work *watchdo
 			return err
 		}
 		before = now
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(stillTime):
+		if err := wake.After(ctx, stillTime); err != nil {
+			return err
 		}
 	}
 }

@@ -1,4 +1,3 @@
-// Package wake tells any number of goroutines that something has changed.
 package wake
 
 import (

@@ -3,9 +3,9 @@
 // Changes gather in memory, table by table, where those to one row collapse
 // into their net effect. Each few megabytes, and at each commit, a table's
 // changes become at most five statements that take the rows as arrays: clear,
-// delete, update, move, insert. Many inserts go by COPY, and so do the
-// new versions of rows whose updates would not stay in their pages. They are sent together, and the server works on
-// them while the next are gathered.
+// delete, update, move, insert. Many inserts go by COPY, and so do the new
+// versions of rows whose updates would not stay in their pages. The statements
+// are sent together, and the server works on them while the next are gathered.
 //
 // The state after any prefix of the stream satisfies every immediate
 // constraint, so only the order within one statement could trip one. A row

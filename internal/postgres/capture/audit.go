@@ -67,7 +67,7 @@ func (s *surveyor) steady(ctx context.Context) (uint64, error) {
 // frozen calls fn under one snapshot, and fails if the schema changes meanwhile:
 // the server prints definitions as they are now, whatever the snapshot.
 func (s *surveyor) frozen(ctx context.Context, conn *pgx.Conn, print string, fn func() error) error {
-	err := pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(pgx.Tx) error {
+	err := server.RepeatableRead(ctx, conn, func() error {
 		if err := server.Exec(ctx, conn, impatient); err != nil {
 			return err
 		}

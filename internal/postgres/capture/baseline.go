@@ -108,7 +108,7 @@ func (s *surveyor) inspect(ctx context.Context, conn *pgx.Conn) (next *Baseline,
 		return nil, "", nil
 	}
 	next = &Baseline{ID: before.ID}
-	if err := pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(pgx.Tx) error {
+	if err := server.RepeatableRead(ctx, conn, func() error {
 		return s.read(ctx, conn, next)
 	}); err != nil {
 		return nil, "", err

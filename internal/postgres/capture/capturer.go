@@ -152,35 +152,6 @@ func (c *Capturer) tend(ctx context.Context, s *session) error {
 	}
 }
 
-// blockedError says that something outside the agent must end first.
-type blockedError struct{ on string }
-
-func (e *blockedError) Error() string { return "waiting for " + e.on }
-
-func isBlocked(err error) bool {
-	_, blocked := errors.AsType[*blockedError](err)
-	return blocked
-}
-
-// patiently calls fn until it is not blocked, and reports each wait to work.
-func patiently(ctx context.Context, work *watchdog.Work, fn func() error) error {
-	done := func() {}
-	defer func() { done() }()
-	for {
-		err := fn()
-		blocked, ok := errors.AsType[*blockedError](err)
-		if !ok {
-			return err
-		}
-		next := work.Wait(blocked.on)
-		done()
-		done = next
-		if err := wake.After(ctx, retryPeriod); err != nil {
-			return fmt.Errorf("%w: %w", blocked, err)
-		}
-	}
-}
-
 // during calls fn once capture is running. Until then, work waits on what capture does.
 func (c *Capturer) during(ctx context.Context, work *watchdog.Work, fn func(context.Context, *session) error) error {
 	return patiently(ctx, work, func() error {

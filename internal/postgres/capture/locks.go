@@ -2,11 +2,15 @@ package capture
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/server"
+	"github.com/replagent/replagent/internal/wake"
+	"github.com/replagent/replagent/watchdog"
 )
 
 // lockHolder returns a *blockedError that names who has locked a table. Given
@@ -28,4 +32,33 @@ func lockHolder(ctx context.Context, conn *pgx.Conn, table uint32, otherwise err
 		return &blockedError{"a lock on a busy table"}
 	}
 	return otherwise
+}
+
+// blockedError says that something outside the agent must end first.
+type blockedError struct{ on string }
+
+func (e *blockedError) Error() string { return "waiting for " + e.on }
+
+func isBlocked(err error) bool {
+	_, blocked := errors.AsType[*blockedError](err)
+	return blocked
+}
+
+// patiently calls fn until it is not blocked, and reports each wait to work.
+func patiently(ctx context.Context, work *watchdog.Work, fn func() error) error {
+	done := func() {}
+	defer func() { done() }()
+	for {
+		err := fn()
+		blocked, ok := errors.AsType[*blockedError](err)
+		if !ok {
+			return err
+		}
+		next := work.Wait(blocked.on)
+		done()
+		done = next
+		if err := wake.After(ctx, retryPeriod); err != nil {
+			return fmt.Errorf("%w: %w", blocked, err)
+		}
+	}
 }

@@ -2,7 +2,6 @@ package capture
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,55 +10,12 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/replagent/replagent/internal/postgres/codec"
-	"github.com/replagent/replagent/internal/postgres/ddl"
 	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/server"
-	"github.com/replagent/replagent/replication/stream"
-	"github.com/replagent/replagent/watchdog"
 )
 
 // impatient keeps the application from queueing for long behind a lock that the agent wants.
 const impatient = `SET LOCAL lock_timeout = '100ms'`
-
-// ledger is kept as the publication's comment, so that it commits with what it
-// records and detach needs nothing but the database.
-type ledger struct {
-	Format  int              `json:"format"`
-	Cluster stream.ClusterID `json:"cluster"`
-	// Identities has, by table OID, each replica identity that the agent replaced.
-	Identities map[uint32]string `json:"identities"`
-}
-
-// ErrNotOurs means that the user has a publication with the agent's name.
-var ErrNotOurs = errors.New("the publication " + server.Name + " was not made by the agent")
-
-// readLedger returns nil if there is no publication.
-func readLedger(ctx context.Context, conn *pgx.Conn) (*ledger, error) {
-	comments, err := server.Column[string](ctx, conn,
-		`SELECT coalesce(obj_description(oid, 'pg_publication'), '') FROM pg_publication WHERE pubname = $1`, server.Name)
-	if err != nil || len(comments) == 0 {
-		return nil, err
-	}
-	l := &ledger{Identities: map[uint32]string{}}
-	if json.Unmarshal([]byte(comments[0]), l) != nil || l.Format == 0 || l.Identities == nil {
-		return nil, fmt.Errorf("%w: rename or drop it", ErrNotOurs)
-	}
-	since, err := ddl.Replaced(ctx, conn)
-	maps.Copy(l.Identities, since)
-	maps.DeleteFunc(l.Identities, func(_ uint32, identity string) bool { return identity == "" })
-	return l, errors.Join(err, codec.CheckFormat("the publication's comment", l.Format))
-}
-
-// CheckPublication fails if a publication is in the way of the agent's own.
-func CheckPublication(ctx context.Context, conn *pgx.Conn) error {
-	_, err := readLedger(ctx, conn)
-	return err
-}
-
-func (l *ledger) statement() string {
-	text, _ := json.Marshal(l) // of plain types
-	return "COMMENT ON PUBLICATION " + server.Name + " IS " + server.Literal(string(text))
-}
 
 // publicationID returns the transaction that last set the publication's options,
 // or 0 if it is absent or leaves anything out.
@@ -102,7 +58,7 @@ func Unfit(t *schema.Table) string {
 }
 
 func readTables(ctx context.Context, conn *pgx.Conn) (tables []*schema.Table, err error) {
-	err = pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(pgx.Tx) error {
+	err = server.RepeatableRead(ctx, conn, func() error {
 		tables, err = schema.ReadTables(ctx, conn)
 		return err
 	})
@@ -200,36 +156,4 @@ func (m member) settle(ctx context.Context, conn *pgx.Conn, l *ledger, opts Opti
 		delete(l.Identities, m.OID)
 	}
 	return err
-}
-
-// Detach drops the slot, the triggers and the publication, and gives each table back its replica identity.
-func Detach(ctx context.Context, conn *pgx.Conn, opts Options) error {
-	var work watchdog.Work
-	if err := dropSlot(ctx, conn, &work); err != nil {
-		return err
-	}
-	// This waits for the transactions in which the triggers have published a table.
-	if err := ddl.Remove(ctx, conn); err != nil {
-		return fmt.Errorf("drop the event triggers: %w", err)
-	}
-	if l, err := readLedger(ctx, conn); l == nil || err != nil {
-		if errors.Is(err, ErrNotOurs) {
-			return nil
-		}
-		return err
-	}
-	tables, err := readTables(ctx, conn)
-	if err != nil {
-		return err
-	}
-	if err := patiently(ctx, &work, func() error {
-		err := publishOnly(ctx, conn, opts, tables, nil, false)
-		if blocked, ok := errors.AsType[*blockedError](err); ok && work.WaitingOn() != blocked.on {
-			opts.Logger.Info("waiting", "on", blocked.on)
-		}
-		return err
-	}); err != nil {
-		return err
-	}
-	return server.Exec(ctx, conn, "DROP PUBLICATION "+server.Name)
 }

@@ -80,7 +80,7 @@ type Record struct {
 func BeginRecord(xid uint32) []byte { return binary.BigEndian.AppendUint32([]byte{byte(Begin)}, xid) }
 
 // DriftRecord returns the body of a Drift.
-func DriftRecord(what string) []byte { return append([]byte{byte(Drift)}, what...) }
+func DriftRecord(what string) []byte { return TextRecord(Drift, []byte(what)) }
 
 // SequencesRecord returns the body of a Sequences.
 func SequencesRecord(sequences []Sequence) []byte {

@@ -16,7 +16,7 @@ const (
 	Lost Kind = 'l'
 )
 
-// TextRecord returns the body of a Command, a Refresh or a Lost.
+// TextRecord returns the body of a record that holds only text.
 func TextRecord(kind Kind, text []byte) []byte { return append([]byte{byte(kind)}, text...) }
 
 // DescribeRecord returns the body of a Describe for the rows of AppendInsert. No table has its id, 0.

@@ -2,6 +2,7 @@ package ddl
 
 import (
 	"bytes"
+	"fmt"
 	"strconv"
 
 	"github.com/replagent/replagent/internal/postgres/change"
@@ -80,9 +81,7 @@ func (s *scanner) err() error {
 	if !s.failed {
 		return nil
 	}
-	r := codec.NewReader(nil)
-	r.Fail()
-	return r.Err(anEntry)
+	return fmt.Errorf("%s %w", anEntry, codec.ErrDamaged)
 }
 
 func (s *scanner) expect(b byte) {

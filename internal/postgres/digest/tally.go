@@ -122,11 +122,7 @@ func each(ctx context.Context, conn *pgx.Conn, sql string, fn func(row [][]byte)
 
 // Estimate returns about how many rows each table has.
 func Estimate(ctx context.Context, conn *pgx.Conn, tables []*schema.Table) ([]int64, error) {
-	oids := make([]uint32, len(tables))
-	for i, t := range tables {
-		oids[i] = t.OID
-	}
 	return server.Column[int64](ctx, conn, `
 		SELECT coalesce(`+fmt.Sprintf(pagesOf, "t.oid")+` * CASE WHEN reltuples > 0 AND relpages > 0 THEN reltuples / relpages ELSE $2 END, 0)::int8
-		FROM unnest($1::oid[]) WITH ORDINALITY t (oid, n) LEFT JOIN pg_class c ON c.oid = t.oid ORDER BY t.n`, oids, rowsPerPage)
+		FROM unnest($1::oid[]) WITH ORDINALITY t (oid, n) LEFT JOIN pg_class c ON c.oid = t.oid ORDER BY t.n`, schema.OIDs(tables), rowsPerPage)
 }

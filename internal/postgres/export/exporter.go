@@ -121,7 +121,7 @@ func (e *Exporter) use(plan copy.Plan, linger time.Duration) (c *running, done f
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if c = e.copies[plan.ID]; c == nil {
-		c = &running{start: plan.Start, snapshots: newSnapshots(e.db)}
+		c = &running{start: plan.Start, snapshots: &snapshots{db: e.db}}
 		if c.meta, err = transfer.ReadMeta(plan); err != nil {
 			return nil, nil, fmt.Errorf("%w: %w", copy.ErrStalePlan, err)
 		}

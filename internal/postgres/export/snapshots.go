@@ -43,8 +43,6 @@ type snapshots struct {
 	newest *held
 }
 
-func newSnapshots(db *server.DB) *snapshots { return &snapshots{db: db} }
-
 // get returns the snapshot that is wanted if it is still held, and otherwise
 // one that is at least as new as any that the copy has used.
 func (s *snapshots) get(ctx context.Context, wanted mvcc.Snapshot) (*held, error) {

@@ -1,4 +1,3 @@
-// Package mvcc answers whether a snapshot saw a transaction.
 package mvcc
 
 import (

@@ -74,7 +74,7 @@ func (r *Restorer) prune(ctx context.Context, conn *pgx.Conn, save func([]schema
 
 func (r *Restorer) survey(ctx context.Context, conn *pgx.Conn) (s *survey, err error) {
 	s = &survey{}
-	if err := pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(pgx.Tx) error {
+	if err := server.RepeatableRead(ctx, conn, func() error {
 		s.here, err = schema.Read(ctx, r.DB, conn, schema.Filter{})
 		return err
 	}); err != nil {

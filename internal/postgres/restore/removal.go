@@ -83,14 +83,7 @@ func (s *survey) endangered() (names []schema.Name) {
 		_, host := s.removal(o)
 		gone[host.ID] = true
 	}
-	for more := true; more; {
-		more = false
-		for _, o := range s.here.Objects {
-			if !gone[o.ID] && slices.ContainsFunc(o.Needs, func(id int) bool { return gone[id] }) {
-				gone[o.ID], more = true, true
-			}
-		}
-	}
+	schema.Cascade(s.here.Objects, gone)
 	tables := map[schema.Name]bool{}
 	for _, o := range s.here.Objects {
 		if name := (schema.Name{Schema: o.Namespace, Table: o.Name}); o.Kind == "TABLE" && gone[o.ID] {

@@ -76,6 +76,12 @@ func pruned(objects []*Object, dangling []uint32, chosen func(table *Object) boo
 			gone[o.ID] = slices.Contains(dangling, o.OID)
 		}
 	}
+	Cascade(objects, gone)
+	return slices.DeleteFunc(objects, func(o *Object) bool { return gone[o.ID] })
+}
+
+// Cascade adds to gone, a set of IDs, every object that depends on one in it.
+func Cascade(objects []*Object, gone map[int]bool) {
 	// An object nearly always follows what it needs, so this takes two rounds.
 	for more := true; more; {
 		more = false
@@ -85,5 +91,4 @@ func pruned(objects []*Object, dangling []uint32, chosen func(table *Object) boo
 			}
 		}
 	}
-	return slices.DeleteFunc(objects, func(o *Object) bool { return gone[o.ID] })
 }

@@ -84,7 +84,7 @@ const publishedQuery = `
 // It is below the usual deadlock_timeout, so pg_dump gives way to a migration and not the reverse.
 const dumpLockWait = "500ms"
 
-// Read describes the primary's database as the session's transaction, which
+// Read describes a database as the session's transaction, which
 // must be repeatable-read, sees it.
 func Read(ctx context.Context, db *server.DB, conn *pgx.Conn, filter Filter) (*Schema, error) {
 	var (
@@ -148,11 +148,7 @@ func (s *Schema) complete(ctx context.Context, conn *pgx.Conn, tables []*Table, 
 // Published returns the id of each table's entry in the agent's publication,
 // or 0 if it has none that covers all its rows and columns.
 func Published(ctx context.Context, conn *pgx.Conn, tables []*Table) ([]uint32, error) {
-	oids := make([]uint32, len(tables))
-	for i, t := range tables {
-		oids[i] = t.OID
-	}
-	return server.Column[uint32](ctx, conn, publishedQuery, oids)
+	return server.Column[uint32](ctx, conn, publishedQuery, OIDs(tables))
 }
 
 func (s *Schema) mentions(role string) bool {

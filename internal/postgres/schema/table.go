@@ -162,3 +162,12 @@ func (t *Table) KeyIn() string {
 	return fmt.Sprintf("EXISTS (SELECT FROM (SELECT %s) u WHERE %s)", strings.Join(arrays, ", "),
 		t.KeyIs(func(i int, _ KeyColumn) string { return fmt.Sprintf("u.k%d", i) }))
 }
+
+// OIDs returns the OID of each table.
+func OIDs(tables []*Table) []uint32 {
+	oids := make([]uint32, len(tables))
+	for i, t := range tables {
+		oids[i] = t.OID
+	}
+	return oids
+}

@@ -134,7 +134,7 @@ func (db *DB) sessionConfig(extra Settings) *pgx.ConnConfig {
 	return config
 }
 
-// Visit opens a session that takes no lock, for looking only.
+// Visit opens a session that takes no lock, so it works while any agent holds the database.
 func (db *DB) Visit(ctx context.Context) (*pgx.Conn, error) {
 	conn, err := pgx.ConnectConfig(ctx, db.sessionConfig(nil))
 	if err != nil {

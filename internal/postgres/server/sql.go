@@ -39,7 +39,8 @@ func Rows[T any](ctx context.Context, conn *pgx.Conn, query string, args ...any)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[T])
 }
 
-// ExecEach runs each statement that a query returns, in a transaction of its own.
+// ExecEach runs each statement that a query returns. Unless the session
+// is in a transaction, each commits by itself.
 func ExecEach(ctx context.Context, conn *pgx.Conn, query string, args ...any) error {
 	statements, err := Column[string](ctx, conn, query, args...)
 	if err != nil {
@@ -51,6 +52,11 @@ func ExecEach(ctx context.Context, conn *pgx.Conn, query string, args ...any) er
 		}
 	}
 	return nil
+}
+
+// RepeatableRead calls fn in a transaction that has one snapshot throughout.
+func RepeatableRead(ctx context.Context, conn *pgx.Conn, fn func() error) error {
+	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(pgx.Tx) error { return fn() })
 }
 
 // Code returns the SQLSTATE of an error, or "" if the server did not send it.

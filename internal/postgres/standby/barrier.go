@@ -49,8 +49,7 @@ func FencePrimary(ctx context.Context, conn *pgx.Conn, database string, log *slo
 	if err := quietly(ctx, conn); err != nil {
 		return err
 	}
-	if err := server.Exec(ctx, conn, installSchema, shutFunction,
-		"ALTER DATABASE "+server.Ident(database)+" SET default_transaction_read_only = on"); err != nil {
+	if err := server.Exec(ctx, conn, installSchema, shutFunction, setReadOnly(database)); err != nil {
 		return fmt.Errorf("make the database read-only, for which the agent's role must own it: %w", err)
 	}
 	spared, err := endSessions(ctx, conn, log)
@@ -164,6 +163,10 @@ func Unfence(ctx context.Context, conn *pgx.Conn, database string, log *slog.Log
 	}
 	_, err = end(ctx, conn, sessions, log)
 	return err
+}
+
+func setReadOnly(database string) string {
+	return "ALTER DATABASE " + server.Ident(database) + " SET default_transaction_read_only = on"
 }
 
 func unsetReadOnly(database string) string {

@@ -2,7 +2,6 @@ package standby
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
@@ -42,7 +41,7 @@ func (t *Target) fence(ctx context.Context, conn *pgx.Conn) error {
 		WHERE d.datname = current_database() AND s.setrole = 0 AND 'default_transaction_read_only=on' = ANY (s.setconfig))`).Scan(&fenced); err != nil || fenced {
 		return err
 	}
-	if err := server.Exec(ctx, conn, "ALTER DATABASE "+server.Ident(t.db.Database())+" SET default_transaction_read_only = on"); err != nil {
+	if err := server.Exec(ctx, conn, setReadOnly(t.db.Database())); err != nil {
 		return err
 	}
 	others, err := server.Column[int](ctx, conn, `SELECT pid FROM pg_stat_activity WHERE datname = current_database()
@@ -55,40 +54,4 @@ func (t *Target) fence(ctx context.Context, conn *pgx.Conn) error {
 		}
 	}
 	return err
-}
-
-// Detach removes the agent's schema, and leaves the database writable. It does
-// nothing to a database that was never a standby or fenced.
-func Detach(ctx context.Context, conn *pgx.Conn, database string) error {
-	s, err := readState(ctx, conn)
-	if err != nil {
-		return err
-	} else if s == nil {
-		return detachPrimary(ctx, conn, database)
-	}
-	tables, err := schema.ReadTables(ctx, conn)
-	if err != nil {
-		return err
-	}
-	for _, t := range tables {
-		before, err := server.Column[string](ctx, conn, `SELECT replaced_identity FROM `+tableTable+`
-			WHERE (schema_name, table_name) = ($1, $2) AND replaced_identity <> ''`, t.Schema, t.Table)
-		if err == nil && len(before) > 0 {
-			err = server.Exec(ctx, conn, t.RestoreIdentity(before[0]))
-		}
-		if err != nil {
-			return fmt.Errorf("restore the replica identity of %s: %w", t.Name, err)
-		}
-	}
-	return server.Exec(ctx, conn, "DROP SCHEMA "+server.Name+" CASCADE", unsetReadOnly(database))
-}
-
-func detachPrimary(ctx context.Context, conn *pgx.Conn, database string) error {
-	statements := []string{"DROP SCHEMA IF EXISTS " + server.Name + " CASCADE"}
-	if fenced, err := Fenced(ctx, conn); err != nil {
-		return err
-	} else if fenced {
-		statements = append(statements, unsetReadOnly(database))
-	}
-	return server.Exec(ctx, conn, statements...)
 }

@@ -4,19 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/replagent/replagent/copy"
 	"github.com/replagent/replagent/internal/postgres/apply"
-	"github.com/replagent/replagent/internal/postgres/change"
 	"github.com/replagent/replagent/internal/postgres/ddl"
-	"github.com/replagent/replagent/internal/postgres/mvcc"
 	"github.com/replagent/replagent/internal/postgres/restore"
 	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/server"
-	"github.com/replagent/replagent/internal/postgres/transfer"
 	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
 )
@@ -89,107 +85,7 @@ func (t *Target) catchUp(ctx context.Context, history stream.History, end stream
 	if t.state.position.Offset >= end.Offset {
 		return nil
 	}
-	transactions, err := history.Open(t.state.position)
-	if err != nil {
-		return err
-	}
-	defer transactions.Close()
-	r, err := t.openReplayer(ctx, work)
-	if err != nil {
-		return err
-	}
-	defer r.close()
-	r.keep, r.last, r.applier.Unchecked = seen.keep, end.Offset, true
-	return r.replay(ctx, transactions, func(stream.Position) {})
-}
-
-// seen decides which changes the copy of each table already has.
-type seen struct {
-	tables map[schema.Name]*seenTable
-	newest mvcc.Snapshot
-}
-
-type seenTable struct {
-	snapshot mvcc.Snapshot
-	// truncations counts those still to be replayed.
-	truncations int
-}
-
-func newSeen(cursor copy.Cursor, s *schema.Schema) (*seen, error) {
-	meta, err := transfer.ReadMeta(cursor.Plan)
-	if err != nil {
-		return nil, err
-	}
-	snapshots, err := meta.Snapshots(cursor)
-	if err != nil || len(snapshots) != len(s.Tables) {
-		return nil, errors.Join(copy.ErrStalePlan, err)
-	}
-	all := &seen{tables: map[schema.Name]*seenTable{}}
-	for i, t := range s.Tables {
-		all.tables[t.Name] = &seenTable{snapshot: snapshots[i]}
-		if all.newest.Before(snapshots[i]) {
-			all.newest = snapshots[i]
-		}
-	}
-	return all, nil
-}
-
-// foresee returns where the copy's replay ends, and counts the truncations up to there.
-// That is before the first schema change, which the finished replica then applies like any other.
-func (s *seen) foresee(ctx context.Context, history stream.History, from, end stream.Position, work *watchdog.Work) (stream.Position, error) {
-	var lastSeen stream.Position // before the last journal transaction that has anything a table's copy saw
-	upTo := end
-	err := change.Scan(ctx, history, from, end, func(record *change.Record, before stream.Position, _ uint64) error {
-		switch work.Advance(1); record.Kind {
-		case change.Drift:
-			return &schema.DriftError{What: record.Drift}
-		case change.Lost:
-			return &schema.DriftError{What: string(record.Body)}
-		case change.Command:
-			if upTo == end {
-				upTo = before
-			}
-		case change.Begin:
-			if !s.newest.IsZero() && s.newest.Sees(record.XID) {
-				lastSeen = before
-			}
-		}
-		return nil
+	return t.replayOnce(ctx, history, func(stream.Position) {}, work, func(r *replayer) {
+		r.keep, r.last, r.applier.Unchecked = seen.keep, end.Offset, true
 	})
-	if err != nil {
-		return end, err
-	}
-	if !lastSeen.IsZero() && lastSeen.Offset >= upTo.Offset {
-		return end, &schema.DriftError{What: "it did so just as the copy's snapshot was taken"}
-	}
-	return upTo, change.Scan(ctx, history, from, upTo, func(record *change.Record, _ stream.Position, _ uint64) error {
-		work.Advance(1)
-		for _, relation := range record.Truncated {
-			if t := s.tables[schema.NameOf(relation)]; t != nil && !t.snapshot.Sees(record.XID) {
-				t.truncations++
-			}
-		}
-		return nil
-	})
-}
-
-// keep reports whether a record must be replayed, and takes out of a Truncate
-// the tables for which it must not.
-func (s *seen) keep(record *change.Record) bool {
-	if record.Kind == change.Refresh {
-		return false // every view is filled afterwards
-	}
-	if record.Relation != nil {
-		t := s.tables[schema.NameOf(record.Relation)]
-		return t == nil || (t.truncations == 0 && !t.snapshot.Sees(record.XID))
-	}
-	record.Truncated = slices.DeleteFunc(record.Truncated, func(relation *change.Relation) bool {
-		t := s.tables[schema.NameOf(relation)]
-		if t == nil || t.snapshot.Sees(record.XID) {
-			return t != nil
-		}
-		t.truncations--
-		return false
-	})
-	return true
 }

@@ -47,6 +47,9 @@ const install = installSchema + `;
 	CREATE TABLE ` + tableTable + ` (schema_name text, table_name text, replaced_identity text NOT NULL, PRIMARY KEY (schema_name, table_name));
 	` + installResync + refuseFunction + ";" + owner.Install
 
+// listTablesSQL fills tableTable from arrays of schemas, names and replaced identities.
+const listTablesSQL = `INSERT INTO ` + tableTable + ` SELECT * FROM unnest($1::text[], $2::text[], $3::text[])`
+
 // durably ends a transaction that must outlast a crash. Others need not wait for the disk.
 const durably = "SET LOCAL synchronous_commit = local; COMMIT"
 

@@ -99,7 +99,7 @@ func Join(ctx context.Context, conn *pgx.Conn, j Joining) error {
 	batch.Queue(`INSERT INTO `+stateTable+` (format, copying, cluster, epoch, journal_offset, hash, search_path, thorough, stopped)
 		VALUES ($1, false, $2, $3, $4, $5, $6, false, $7)`,
 		codec.Format, at.Cluster, int64(at.Epoch), int64(at.Offset), int64(at.Hash), searchPath, j.Difference)
-	batch.Queue(`INSERT INTO `+tableTable+` SELECT * FROM unnest($1::text[], $2::text[], $3::text[])`, schemas, names, identities)
+	batch.Queue(listTablesSQL, schemas, names, identities)
 	if err := conn.SendBatch(ctx, &batch).Close(); err != nil {
 		return err
 	}

@@ -4,7 +4,7 @@
 // # Stages
 //
 // The first part is the schema. Then come ranges of tables, in parallel. The
-// last part, the mend, is empty unless a snapshot was lost on the way.
+// last stage, the mend, is empty unless a snapshot was lost on the way.
 //
 // # Why the copy is exact
 //

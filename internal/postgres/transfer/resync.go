@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/replagent/replagent/copy"
 	"github.com/replagent/replagent/internal/postgres/codec"
@@ -55,13 +56,12 @@ func ReadComparison(data []byte) (*Comparison, error) {
 	if err != nil {
 		return nil, err
 	}
-	var r codec.Reader
 	for _, stale := range c.Tables {
 		if stale.Snapshot < 0 || stale.Snapshot >= len(c.Snapshots) || stale.Buckets < 1 || len(stale.Bits) != (stale.Buckets+7)/8 {
-			r.Fail()
+			return nil, fmt.Errorf("%s %w", aMark, codec.ErrDamaged)
 		}
 	}
-	return c, r.Err(aMark)
+	return c, nil
 }
 
 func optional[T any](what string, data []byte) (*T, error) {

@@ -12,6 +12,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/replagent/replagent/internal/sqlite/page"
+	"github.com/replagent/replagent/internal/wake"
 	"github.com/replagent/replagent/watchdog"
 )
 
@@ -120,10 +121,8 @@ func WhileBusy(ctx context.Context, work *watchdog.Work, waitingOn string, attem
 	}
 	defer work.Wait(waitingOn)()
 	for ; isBusy(err); err = attempt() {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(busyRetry):
+		if err := wake.After(ctx, busyRetry); err != nil {
+			return err
 		}
 	}
 	return err

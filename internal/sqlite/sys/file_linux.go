@@ -9,9 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Supported returns an error where the engine cannot run.
-func Supported() error { return nil }
-
 // InodeOf returns the details of a file that was found by a stat.
 func InodeOf(info fs.FileInfo) Inode {
 	stat, ok := info.Sys().(*syscall.Stat_t)

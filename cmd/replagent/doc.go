@@ -1,0 +1,2 @@
+// Command replagent keeps live replicas of SQLite and PostgreSQL databases.
+package main

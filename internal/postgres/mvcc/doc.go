@@ -1,0 +1,2 @@
+// Package mvcc answers whether a snapshot saw a transaction.
+package mvcc
