@@ -40,7 +40,7 @@ func (t *Target) Begin(ctx context.Context, plan copy.Plan, why copy.Reason, wor
 	}
 	resync, keep := approach(why, before, holding)
 	// The fence comes first, or a write could land after the dump and be lost.
-	if err := t.db.Do(ctx, "make the database read-only", work, func(conn *pgx.Conn) error { return t.fence(ctx, conn) }); err != nil {
+	if err := t.db.Do(ctx, "make the database read-only", work, func(conn *pgx.Conn) error { return t.fence(ctx, conn, before != nil) }); err != nil {
 		return err
 	}
 	if keep {

@@ -34,11 +34,13 @@ const guardQuery = `
 	WHERE c.relkind IN ('r', 'p') AND ` + schema.UserRelation + ` AND has_table_privilege(c.oid, 'TRIGGER')
 	  AND NOT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (c.oid, '` + schema.GuardTrigger + `'))`
 
-// fence makes new sessions read-only, and ends those that began before.
-func (t *Target) fence(ctx context.Context, conn *pgx.Conn) error {
+// fence makes new sessions read-only, and ends those that began before. Until the database
+// is on record as a standby's, an earlier call may have been cut off between the two.
+func (t *Target) fence(ctx context.Context, conn *pgx.Conn, recorded bool) error {
 	var fenced bool
 	if err := conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_db_role_setting s JOIN pg_database d ON d.oid = s.setdatabase
-		WHERE d.datname = current_database() AND s.setrole = 0 AND 'default_transaction_read_only=on' = ANY (s.setconfig))`).Scan(&fenced); err != nil || fenced {
+		WHERE d.datname = current_database() AND s.setrole = 0 AND 'default_transaction_read_only=on' = ANY (s.setconfig))`,
+	).Scan(&fenced); err != nil || (fenced && recorded) {
 		return err
 	}
 	if err := server.Exec(ctx, conn, setReadOnly(t.db.Database())); err != nil {

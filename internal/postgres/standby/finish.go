@@ -67,10 +67,8 @@ func (t *Target) finish(ctx context.Context, history stream.History, end stream.
 		return err
 	}
 	if err := t.db.Do(ctx, "record that the copy is finished", work, func(conn *pgx.Conn) error {
-		if l.schema.Followed {
-			if err := ddl.Mirror(ctx, conn); err != nil {
-				return err
-			}
+		if err := ddl.Mirror(ctx, conn); err != nil {
+			return err
 		}
 		return server.Exec(ctx, conn, "BEGIN", "TRUNCATE "+copyTables, "UPDATE "+stateTable+" SET copying = false", durably)
 	}); err != nil {
