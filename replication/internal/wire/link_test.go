@@ -102,7 +102,7 @@ func TestABadFrameIsRefusedByName(t *testing.T) {
 		"over the size limit":        {append(beginFrame(nil, testKind, make([]byte, maxBody), false), "and more"...)},
 		"declares a body of 1048576": {testFrame(testKind, make([]byte, 1<<20), 0)},
 		"to the 1000 bytes declared": {declaring(1000, make([]byte, 1<<20))},
-		"where 2000 were declared":   {declaring(2000, make([]byte, 1000))},
+		"where 4000 were declared":   {declaring(4000, make([]byte, 2000))},
 		"kind 99 has no place here":  {testFrame(99, nil, 0)},
 		"breaks into one of kind 16": {more, testFrame(testKind+1, nil, 0)},
 		"over its limit of 1048576":  slices.Repeat([][]byte{more}, testLimit/maxBody+1),
