@@ -70,7 +70,7 @@ func (e *Exporter) Plan(ctx context.Context, id string, work *watchdog.Work) (co
 				return fmt.Errorf("split %s: %w", t.Name, err)
 			}
 			for _, r := range ranges {
-				r.Table = i
+				r.Table, r.Bulky = i, sizes[i].Total > 2*sizes[i].Heap+sliceBytes
 				meta.Ranges = append(meta.Ranges, r)
 				plan.Parts = append(plan.Parts, copy.Part{Name: t.String(), Size: sizes[i].Total / int64(len(ranges)), Stage: transfer.RangeStage})
 			}

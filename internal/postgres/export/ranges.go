@@ -16,9 +16,9 @@ import (
 	"github.com/replagent/replagent/internal/postgres/transfer"
 )
 
-// A range begins with a small slice, since its rows may be huge.
+// A range begins with a slice that fits even if each row fills a page, or with one row if they may be larger.
 const (
-	firstSliceRows = 64
+	firstSliceRows = sliceBytes / pageBytes
 	sliceGrowth    = 16
 )
 
@@ -36,6 +36,9 @@ type rangeReader struct {
 func (j job) sendRange(ctx context.Context, req copy.Request) (err error) {
 	part, from := j.copy.meta.Ranges[req.Part-1], req.Cursor.Parts[req.Part]
 	r := rangeReader{Range: part, table: j.schema.Tables[part.Table], out: outbox{send: j.send, bytes: from.Bytes}, limit: firstSliceRows}
+	if part.Bulky {
+		r.limit = 1
+	}
 	if r.mark, err = transfer.ReadRangeMark(bytes.Clone(from.Mark)); err != nil {
 		return err
 	}

@@ -41,6 +41,8 @@ type Range struct {
 	Table int
 	// Physical is set if it is read in the order of ctid, and not of the key.
 	Physical bool
+	// Bulky is set if most of the table is TOASTed, so that any row may be huge.
+	Bulky bool
 	// After and Through are the keys that bound it, where nil is no bound.
 	After, Through [][]byte
 }
