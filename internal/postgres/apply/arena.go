@@ -56,8 +56,8 @@ func (b *blocks[T]) keep(items []T, size int) []T {
 	if b.current == len(b.all) {
 		b.all = append(b.all, make([]T, 0, size))
 	}
-	block := append(b.all[b.current], items...)
-	b.all[b.current] = block
+	b.all[b.current] = append(b.all[b.current], items...)
+	block := b.all[b.current]
 	return block[len(block)-len(items) : len(block) : len(block)]
 }
 

@@ -134,7 +134,8 @@ func (s *session) run(ctx context.Context, statements []statement) error {
 				continue
 			}
 		}
-		together, err := 1, error(nil)
+		var err error
+		together := 1
 		if first.lines != nil {
 			err = s.load(ctx, *first)
 		} else {
