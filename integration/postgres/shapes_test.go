@@ -84,7 +84,11 @@ func TestAwkwardShapesReplicate(t *testing.T) {
 	selfish := regexp.MustCompile(`citext|ltree|SCHEMA|public\.|VACUUM FULL;`)
 	alone := func(s shape) bool { return selfish.MatchString(s.schema + s.change) }
 	forEachShape(t, readShapes(t, "shapes.sql"), alone, func(t *testing.T, s shape, _ map[string]string) {
-		p := newPair(t).replicate(s.schema)
+		source := sharedSource(t)
+		if strings.Contains(s.change, "VACUUM FULL;") {
+			source = ownServer(t) // it locks the catalogs that a server's databases share
+		}
+		p := newPairOn(t, source, sharedTarget(t)).replicate(s.schema)
 		p.requireSameRows()
 		p.standby.Stop()
 

@@ -53,7 +53,8 @@ func TestRepairRestoresAwkwardShapesInPlace(t *testing.T) {
 	shapes := inOwnSchemas(append(slices.DeleteFunc(readShapes(t, "shapes.sql"), func(s shape) bool {
 		return regexp.MustCompile(`EXTENSION|SCHEMA|public\.|NOT VALID`).MatchString(s.schema + s.change)
 	}), readShapes(t, "shapes.sql", "keys of unusual types")...))
-	p := newPair(t).plain().replicate(shapes.schema)
+	// One of the changes is a VACUUM FULL, which locks the catalogs that a server's databases share.
+	p := newPairOn(t, sharedSource(t), ownServer(t)).plain().replicate(shapes.schema)
 	require.Empty(t, findings(p.verify().Differences))
 	p.tamper("SET session_replication_role = replica;\n" + shapes.change)
 

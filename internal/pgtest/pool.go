@@ -11,8 +11,8 @@ import (
 // its own. TestMain closes it. The zero value is ready.
 //
 // A test needs a server to itself if it stops it, changes its settings or
-// roles, or leaves a writing transaction open: that holds up the creation of
-// a slot in every database.
+// roles, rewrites its shared catalogs, or leaves a writing transaction open: that
+// holds up the creation of a slot in every database.
 type Pool struct {
 	mu      sync.Mutex
 	servers map[string]*Server
