@@ -12,7 +12,7 @@ import (
 )
 
 // Engine is one database and the code that replicates it. At most one of its
-// sides is open at a time. If it is also a Switcher, its node can change role.
+// sides is open at a time, and outlives the context that opened it. If it is also a Switcher, its node can change role.
 type Engine interface {
 	OpenSource(ctx context.Context, cluster stream.ClusterID) (Source, error)
 	OpenTarget(ctx context.Context) (Target, error)

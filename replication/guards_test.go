@@ -268,6 +268,19 @@ func TestAFenceThatHangsIsTriedAgain(t *testing.T) {
 	})
 }
 
+func TestADatabaseThatHangsOnOpeningIsOpenedAgain(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		once(r.source, enginetest.StepOpen, hang)
+		once(r.target, enginetest.StepOpen, hang)
+		r.Start()
+		r.after(2*time.Minute - time.Second)
+		require.False(t, r.A.Status().Ready)
+		r.after(2 * time.Minute)
+		require.True(t, r.A.Status().Ready)
+		require.True(t, r.B.Status().Ready)
+	})
+}
+
 func TestVotersDialAgainOnceTheirLinksHaveFallenSilent(t *testing.T) {
 	trio(t, false, func(t *testing.T, r *rig, _ *enginetest.Member) {
 		for range 4 { // after the first, no pair of voters has yet to make its links

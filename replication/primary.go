@@ -108,7 +108,7 @@ func (p *primary) operate(ctx context.Context, record ha.Record, patient bool) e
 	if err != nil {
 		return err
 	}
-	err = p.persist(ctx, "open the database", failed, func() error {
+	err = p.persist(ctx, "open the database", failed, p.guarded(ctx, func(ctx context.Context) error {
 		// A database server that is down is waited for in any case.
 		if err := p.requireMajority(ctx, p.cluster.record().Armed()); err != nil {
 			return err
@@ -118,7 +118,7 @@ func (p *primary) operate(ctx context.Context, record ha.Record, patient bool) e
 			p.source = source
 		}
 		return fatalUnless(patient, err)
-	})
+	}))
 	if err != nil {
 		return err
 	}

@@ -46,10 +46,10 @@ func (n *Node) follow(ctx context.Context, patient bool) error {
 		return err
 	}
 	var s *standby
-	err := n.persist(ctx, "open the database", n.setTrouble, func() (err error) {
+	err := n.persist(ctx, "open the database", n.setTrouble, n.guarded(ctx, func(ctx context.Context) (err error) {
 		s, err = n.openStandby(ctx)
 		return fatalUnless(patient, err)
-	})
+	}))
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func (n *Node) persist(ctx context.Context, what string, report func(error), ste
 	}
 }
 
-// guarded returns a change of role that is ended if it stands still. It then
+// guarded returns a change of role, or the opening of a side, that is ended if it stands still. It then
 // counts as failed, so a primary that cannot get going resigns.
 func (n *Node) guarded(ctx context.Context, step func(context.Context) error) func() error {
 	var firings watchdog.Escalation[side]

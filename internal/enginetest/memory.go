@@ -36,9 +36,11 @@ const (
 	StepFreeze  Step = "freeze"
 	// StepStored follows each change to a standby, so its failure leaves the change in doubt.
 	StepStored Step = "stored"
+	// StepOpen begins either side. Its failure may end the node.
+	StepOpen Step = "open"
 )
 
-// Steps lists every Step.
+// Steps lists every Step whose failure is tried again.
 func Steps() []Step {
 	return []Step{
 		StepCapture, StepPlan, StepRead, StepEnd, StepRecover, StepBegin, StepWrite, StepCommit, StepFinish, StepApply,
@@ -121,12 +123,14 @@ func (m *Memory) change(f func()) {
 func (m *Memory) OpenEngine(bool, *slog.Logger) Engine { return m }
 
 // OpenSource implements replication.Engine.
-func (m *Memory) OpenSource(context.Context, stream.ClusterID) (replication.Source, error) {
-	return m, nil
+func (m *Memory) OpenSource(ctx context.Context, _ stream.ClusterID) (replication.Source, error) {
+	return m, m.before(ctx, StepOpen, nil)
 }
 
 // OpenTarget implements replication.Engine.
-func (m *Memory) OpenTarget(context.Context) (replication.Target, error) { return m, nil }
+func (m *Memory) OpenTarget(ctx context.Context) (replication.Target, error) {
+	return m, m.before(ctx, StepOpen, nil)
+}
 
 // Close ends one run of the engine.
 func (m *Memory) Close() error {
