@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/replagent/replagent/integration/harness"
 	"github.com/replagent/replagent/integration/sqlitedb"
+	"github.com/replagent/replagent/replication"
 )
 
 const otherDatabase = `CREATE TABLE other (x); INSERT INTO other SELECT randomblob(300) FROM generate_series(1, 200);`
@@ -115,7 +117,7 @@ func TestRestoredBackupLeavesAWayBackToTheNewerData(t *testing.T) {
 		newer = append(newer, p.source.Fingerprint())
 		p.whilePrimaryIsDown(func() { copyFile(t, backup.Path, p.source.Path) })
 		p.requireExact()
-		require.False(t, p.awaitSetAside(round+1).Expires.IsZero())
+		require.False(t, p.awaitSetAside(2*round+1).Expires.IsZero())
 
 		// The replica moves on, through a kill, and the way back must hold.
 		p.source.Shell("DELETE FROM t WHERE id % 7 = 0;")
@@ -127,9 +129,55 @@ func TestRestoredBackupLeavesAWayBackToTheNewerData(t *testing.T) {
 	}
 	for round, want := range newer {
 		restored := sqlitedb.New(t)
-		result := p.standby.Run("restore", p.awaitSetAside(round+1).Path, "--to", restored.Path)
+		result := p.standby.Run("restore", p.awaitSetAside(2*round+1).Path, "--to", restored.Path)
 		require.Zero(t, result.Code, result.Stderr)
 		require.Equal(t, want, restored.Fingerprint())
+	}
+}
+
+func TestNewerDataIsKeptForGoodOnlyWhereThePrimaryWentBack(t *testing.T) {
+	t.Parallel()
+	const inPlace = "UPDATE t SET v = randomblob(4) WHERE id = 1;"
+	for name, c := range map[string]struct {
+		// A backup is taken between these two, and put back unless something else is done while the agent is down.
+		before, since, instead string
+	}{
+		"to the state that was copied": {since: inPlace},
+		"to a state in the journal":    {before: inPlace, since: inPlace},
+		"to a shorter file":            {before: "VACUUM;", since: "INSERT INTO t (v) VALUES (zeroblob(9000));"},
+		"not by an update":             {since: inPlace, instead: inPlace},
+		"not by auto-vacuum": {
+			before: "PRAGMA auto_vacuum=FULL; VACUUM;", since: inPlace + "INSERT INTO t VALUES (2, zeroblob(9000));", instead: inPlace + "DELETE FROM t WHERE id = 2;",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			source, backup := sqlitedb.New(t), sqlitedb.New(t)
+			source.Shell(smallTable)
+			p := replicateFile(t, source, harness.Options{Plain: true})
+			for _, step := range []string{c.before, ".backup '" + backup.Path + "'", c.since} {
+				p.source.Shell(step)
+				p.standby.CatchUp()
+			}
+			newer := p.source.Fingerprint()
+
+			p.whilePrimaryIsDown(func() {
+				if c.instead == "" {
+					copyFile(t, backup.Path, p.source.Path)
+				}
+				p.source.Shell(c.instead)
+			})
+			p.requireExact()
+
+			forGood := slices.DeleteFunc(p.standby.Status().SetAside, func(kept replication.SetAside) bool { return !kept.Expires.IsZero() })
+			if c.instead != "" {
+				require.Empty(t, forGood)
+				return
+			}
+			require.Len(t, forGood, 1)
+			require.Contains(t, forGood[0].Reason, "restored from a backup")
+			require.Equal(t, newer, sqlitedb.At(t, forGood[0].Path).Fingerprint())
+		})
 	}
 }
 

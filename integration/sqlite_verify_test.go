@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/integration/harness"
 	"github.com/replagent/replagent/integration/scenario"
 	"github.com/replagent/replagent/integration/sqlitedb"
@@ -124,18 +125,45 @@ func TestVerifyNamesRottenPagesAndRepairSendsOnlyThose(t *testing.T) {
 	}
 }
 
-func TestVerifyReportsARottenPrimaryWithoutSpreadingIt(t *testing.T) {
+func TestRottenPrimaryIsNamedAndSpreadByNoRepairRestartOrCopy(t *testing.T) {
+	t.Parallel()
+	const complaint = "is damaged: 2 of its pages, such as [500 520]"
+	p := startFilePair(t, largeTable)
+	p.standby.Stop()
+	p.standby.Options.Settings = p.standby.Options.Settings.With(harness.Settings{"listen": harness.ReserveAddr(t)})
+	p.standby.Start()
+	sound := p.replica.Fingerprint()
+	rot(t, p.primary, p.source, 500*4096-9, 520*4096-9)
+
+	fresh := harness.StartStandby(t, p.primary, harness.Options{DB: sqlitedb.New(t).Path, Plain: true})
+	fresh.AwaitStatus("the copy to be refused", func(s replication.Status) bool { return strings.Contains(s.LastError, complaint) })
+	fresh.Stop()
+	p.whilePrimaryIsDown(func() {})
+	result := p.standby.Run("verify", "--repair")
+	require.Equal(t, 1, result.Code)
+	require.Contains(t, result.Stderr, complaint)
+	p.whilePrimaryIsDown(func() {})
+	p.standby.CatchUp()
+	require.Equal(t, sound, p.replica.Fingerprint())
+
+	require.Zero(t, p.standby.Run("promote").Code)
+	p.primary.AwaitStatus("the old primary to follow", func(s replication.Status) bool { return s.Role == ha.RoleStandby && s.Ready })
+	require.Zero(t, p.primary.Run("verify", "--repair").Code)
+	require.Equal(t, sound, p.source.Fingerprint())
+}
+
+func TestRottenPrimaryIsReplicatedAsItIsOnceTheOperatorSaysSo(t *testing.T) {
 	t.Parallel()
 	p := startFilePair(t, largeTable)
 	sound := p.replica.Fingerprint()
 	rot(t, p.primary, p.source, 500*4096-9)
-	require.Equal(t, []string{"500"}, differingPages(t, p.verify().Differences))
-	require.Contains(t, p.primary.Log(), "it may be damaged")
-	p.standby.CatchUp()
-	require.Equal(t, sound, p.replica.Fingerprint())
+	complaint, list := p.standby.Run("verify").Stderr, engineFile(t, p.primary, "damage")
+	require.Contains(t, complaint, "delete "+list)
 
-	require.True(t, p.verify("--repair").Equal)
+	p.whilePrimaryIsDown(func() { require.NoError(t, os.Remove(list)) })
+
 	p.requireExact()
+	require.True(t, p.verify().Equal)
 	restored := sqlitedb.New(t)
 	require.Zero(t, p.standby.Run("restore", p.awaitSetAside(1).Path, "--to", restored.Path).Code)
 	require.Equal(t, sound, restored.Fingerprint())

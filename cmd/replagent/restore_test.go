@@ -25,9 +25,10 @@ func TestRestoreRebuildsWhatAnOlderBackupReplaced(t *testing.T) {
 	p.standby.CatchUp()
 	require.NotContains(t, p.replica.Dump(), "since the backup")
 	kept := p.standby.Status().SetAside
-	require.Len(t, kept, 1)
+	require.Len(t, kept, 2, "an undo file and a whole copy")
 	require.Contains(t, p.standby.Run("status").Stdout, kept[0].Path)
 
+	require.Equal(t, newer, sqlitedb.At(t, kept[1].Path).Dump())
 	restored := sqlitedb.New(t)
 	requireExit(t, harness.Run(t, "restore", kept[0].Path, "--to", restored.Path, "--data-dir", p.standby.DataDir), 0)
 	require.Equal(t, newer, restored.Dump())

@@ -81,6 +81,18 @@ func (j *Journal) Head() stream.Commit {
 	return j.head
 }
 
+// Start implements stream.History.
+func (j *Journal) Start() stream.Position {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, s := range j.segments {
+		if s.base.Offset >= j.floor && s.base.Offset <= j.head.Position.Offset {
+			return s.base
+		}
+	}
+	return j.head.Position
+}
+
 // Tail returns the position after the last batch, which is past Head while a
 // transaction is open.
 func (j *Journal) Tail() stream.Position {

@@ -78,7 +78,7 @@ func (t *Target) merge(ctx context.Context, transactions stream.Reader, first tr
 		return last, next, err
 	}
 	if first.mark.Gap {
-		if err := t.beginUndo("the primary changed while its agent was not following it"); err != nil {
+		if err := t.keepWayBack(ctx, "the primary changed while its agent was not following it", first.mark.State, work); err != nil {
 			return last, next, err
 		}
 	}
@@ -98,20 +98,6 @@ func (t *Target) merge(ctx context.Context, transactions stream.Reader, first tr
 			return last, next, err
 		}
 	}
-}
-
-// beginUndo keeps a way back to the replica as it is now.
-func (t *Target) beginUndo(reason string) error {
-	if err := t.undo.Begin(t.replica.table.State(), reason, time.Now()); err != nil {
-		return fmt.Errorf("begin an undo file: %w", err)
-	}
-	if err := t.undo.Remember(t.replica.table); err != nil {
-		return fmt.Errorf("store the hashes of an undo file: %w", err)
-	}
-	t.listAside()
-	files := t.undo.Files()
-	t.opts.Logger.Info("saving the pages that are about to be overwritten", "reason", reason, "path", files[len(files)-1].Path)
-	return nil
 }
 
 // idle is Apply with nothing to apply.

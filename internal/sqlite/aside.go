@@ -46,11 +46,7 @@ func (t *Target) asideReason() (string, error) {
 }
 
 // copyAside keeps the replica, whose write lock is held, as a database of its own.
-func (t *Target) copyAside(ctx context.Context, work *watchdog.Work) error {
-	reason, err := t.asideReason()
-	if err != nil {
-		return err
-	}
+func (t *Target) copyAside(ctx context.Context, reason string, work *watchdog.Work) error {
 	db := t.replica.db
 	info, err := db.File.Stat()
 	if err != nil {

@@ -28,7 +28,7 @@ func (t *Target) Finish(ctx context.Context, history stream.History, end stream.
 		err = t.install(ctx, s, reached, work)
 	}
 	if err == nil {
-		err = t.update(func(r *record) { r.Copy, r.Damaged = nil, false })
+		err = t.update(func(r *record) { r.Copy, r.Damaged, r.Copied = nil, false, s.layout.Start })
 	}
 	// The staging file may have become the database, and closing it then would
 	// drop the locks on that, so install has closed it by now if it did.
@@ -132,9 +132,12 @@ func (t *Target) overwrite(ctx context.Context, s *staging, staged point, blank 
 	case old.Size == staged.State.Size && t.record.Copy.Why == copy.ReasonRepair:
 		err = t.beginUndo("the replica was repaired")
 	case old.Size == staged.State.Size && (old == t.record.Copy.Known || old == t.record.Floor.State && t.record.Copy.Why == copy.ReasonEmpty):
-		err = t.beginUndo("the replica was copied again from the primary")
+		err = t.keepWayBack(ctx, "the replica was copied again from the primary", staged.State, work)
 	default:
-		err = t.copyAside(ctx, work)
+		var reason string
+		if reason, err = t.asideReason(); err == nil {
+			err = t.copyAside(ctx, reason, work)
+		}
 	}
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/replagent/replagent/internal/sqlite/gate"
@@ -22,7 +21,7 @@ type follower struct {
 	log    *wal.Log
 	ledger *ledger
 	alarm  *alarm
-	logger *slog.Logger
+	opts   Options
 	work   *watchdog.Work
 
 	view  *view
@@ -43,10 +42,10 @@ type follower struct {
 	handoff handoff
 }
 
-func newFollower(db *live.DB, ledger *ledger, logger *slog.Logger, work *watchdog.Work) *follower {
+func newFollower(db *live.DB, ledger *ledger, opts Options, work *watchdog.Work) *follower {
 	return &follower{
 		db: db, gate: gate.New(db.SHM), log: wal.NewLog(db.WAL, db.Size), ledger: ledger,
-		alarm: newAlarm(db.File.Name(), db.WAL.Name()), logger: logger, work: work, group: newGroup(db.Size),
+		alarm: newAlarm(db.File.Name(), db.WAL.Name()), opts: opts, work: work, group: newGroup(db.Size),
 	}
 }
 
@@ -105,7 +104,7 @@ func (f *follower) step(ctx context.Context, req request) (expecting bool, err e
 	if err == nil {
 		err = f.makeWay(ctx, index)
 	}
-	if errors.Is(err, wal.ErrBroken) || err == nil && req.want == wantRehash {
+	if errors.Is(err, wal.ErrBroken) {
 		return true, f.mend(ctx, err)
 	}
 	if err != nil {
@@ -269,7 +268,7 @@ func (f *follower) close(ctx context.Context, cause error, k *keeper) error {
 		if !disturbed(cause) {
 			err = errors.Join(err, fmt.Errorf("%s %w", f.db.File.Name(), live.ErrOverwritten))
 		}
-		return errors.Join(err, k.discard(func(db *live.DB) error { return db.DropLog(f.logger) }))
+		return errors.Join(err, k.discard(func(db *live.DB) error { return db.DropLog(f.opts.Logger) }))
 	}
 	var left *handover
 	if ctx.Err() != nil && f.unbroken && !f.unshipped && !f.ledger.open {

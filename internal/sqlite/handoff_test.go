@@ -29,7 +29,7 @@ func TestNoCheckpointGoesIntoAFileThatIsCopiedOverInMidStep(t *testing.T) {
 	require.NoError(t, err)
 	db := create("CREATE TABLE t (v)")
 	require.NoError(t, db.Conn.Exec("INSERT INTO t VALUES ('only in the WAL')"))
-	f := newFollower(db, nil, logger, work)
+	f := newFollower(db, nil, Options{Logger: logger}, work)
 	index, err := f.guard(t.Context())
 	require.NoError(t, err)
 	f.read = index.Head

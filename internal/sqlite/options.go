@@ -35,5 +35,5 @@ func (o Options) makeDir() error {
 	if err := os.MkdirAll(o.Dir, 0o700); err != nil {
 		return fmt.Errorf("create the engine's folder: %w", err)
 	}
-	return errors.Join(removeUnfinished(filepath.Join(o.Dir, hashesFile)), removeUnfinished(o.recordPath()))
+	return errors.Join(removeUnfinished(filepath.Join(o.Dir, hashesFile)), removeUnfinished(o.recordPath()), removeUnfinished(o.damagePath()))
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/replagent/replagent/copy"
 	"github.com/replagent/replagent/internal/sqlite/page"
+	"github.com/replagent/replagent/watchdog"
 )
 
 // pageRetries is how often a page that differs from its hash is read again
@@ -20,10 +21,11 @@ type pageReader struct {
 	source *Source
 	size   page.Size
 	view   *view
+	work   *watchdog.Work
 }
 
-func (r *pageReader) catchUp(ctx context.Context, w want) error {
-	now, err := r.source.catchUp(ctx, w)
+func (r *pageReader) catchUp(ctx context.Context) error {
+	now, err := r.source.catchUp(ctx, wantNothing)
 	if err != nil {
 		return err
 	}
@@ -63,16 +65,11 @@ func (r *pageReader) readFile(first page.Number, into []byte) error {
 func (r *pageReader) prove(ctx context.Context, n page.Number, data []byte) error {
 	hash, _ := r.view.hash(n)
 	found, err := r.find(ctx, n, hash, data)
-	if err == nil && found == differs {
-		if err = r.catchUp(ctx, wantRehash); err == nil {
-			found, err = r.find(ctx, n, hash, data)
-		}
-	}
 	switch {
 	case err != nil:
 		return err
 	case found == differs:
-		return fmt.Errorf("page %d of %s differs from its hash each time it is read", n, r.source.opts.Path)
+		return r.source.refuse(ctx, n, blemish{Committed: hash, Found: r.view.table.Hash(n, data)}, r.work)
 	case found == overtaken:
 		clear(data)
 	}
@@ -102,7 +99,7 @@ func (r *pageReader) find(ctx context.Context, n page.Number, hash uint64, data 
 		if attempt == pageRetries {
 			return differs, r.readFile(n, data)
 		}
-		if err := r.catchUp(ctx, wantNothing); err != nil {
+		if err := r.catchUp(ctx); err != nil {
 			return differs, err
 		}
 		if err := r.readFile(n, data); err != nil {

@@ -41,7 +41,7 @@ func (p *pair) resync() string {
 	p.requireEqual()
 	kept := p.B.Status().SetAside
 	p.B.Stop()
-	return kept[len(kept)-1].Reason
+	return kept[0].Reason
 }
 
 func TestUndoFileOutlivesAStrayWrite(t *testing.T) {

@@ -26,6 +26,10 @@ type record struct {
 	Copy *copyRecord `json:"copy,omitempty"`
 	// Aside lists the whole databases that were replaced.
 	Aside []replication.SetAside `json:"aside,omitempty"`
+	// Kept is where the replica was when it was last copied aside for a restored primary.
+	Kept point `json:"kept,omitzero"`
+	// Copied is the state at which the last copy began, which the journal has no mark of.
+	Copied page.State `json:"copied,omitzero"`
 	// Damaged is set when an earlier record was, so that the database is a
 	// replica of which nothing is known.
 	Damaged bool `json:"damaged,omitempty"`

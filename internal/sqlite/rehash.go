@@ -10,13 +10,9 @@ import (
 	"github.com/replagent/replagent/internal/sqlite/wal"
 )
 
-// mend goes on after the WAL, or a reader of pages if cause is nil, has cast doubt on the
-// hashes. What was read before is sound, and is shipped first.
+// mend goes on after the WAL has cast doubt on the hashes. What was read before is sound, and is shipped first.
 func (f *follower) mend(ctx context.Context, cause error) error {
-	if cause == nil {
-		cause = errors.New("a page in the file is not what was committed")
-	}
-	f.logger.Warn("comparing the database with its page hashes", "cause", cause)
+	f.opts.Logger.Warn("comparing the database with its page hashes", "cause", cause)
 	if err := f.ship(); err != nil {
 		return err
 	}
@@ -85,15 +81,19 @@ func (f *follower) hashAfresh(ctx context.Context, image *live.Image) error {
 
 func (f *follower) emitDifference(ctx context.Context, image *live.Image) error {
 	table, last := f.ledger.table, f.ledger.last
+	damaged, err := loadDamage(f.opts)
+	if err != nil {
+		return err
+	}
 
 	// If every difference is a later frame of the log that was last read, the
 	// database has only gone forward.
 	forward := func(n page.Number) bool { return last.Salts == f.read.Salts && image.Frames.Get(n) > last.Frame }
 	before, differing := table.Pages(), 0
 	gap := before != image.Pages && !forward(1)
-	err := image.Each(ctx, f.work, func(n page.Number, data []byte) error {
+	err = image.Each(ctx, f.work, func(n page.Number, data []byte) error {
 		hash := table.Hash(n, data)
-		if n <= before && hash == table.Get(n) {
+		if n <= before && (hash == table.Get(n) || damaged[n] == blemish{Committed: table.Get(n), Found: hash}) {
 			return nil
 		}
 		differing++
@@ -103,7 +103,7 @@ func (f *follower) emitDifference(ctx context.Context, image *live.Image) error 
 	if err := f.undisturbed(ctx, err); err != nil || differing == 0 && before == image.Pages {
 		return err
 	}
-	f.logger.Info("the database changed while it was not followed: sending the difference", "pages", differing)
+	f.opts.Logger.Info("the database changed while it was not followed: sending the difference", "pages", differing)
 	f.schema = true
 	return f.commit(gap)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -23,8 +22,6 @@ type Source struct {
 	keeper *keeper
 	// requests reaches the capture loop, and only while it follows the database.
 	requests chan request
-	// doubted is set when a comparison has found the hashes wrong, until the next copy.
-	doubted atomic.Bool
 }
 
 var _ replication.Source = (*Source)(nil)
@@ -34,8 +31,6 @@ type want int
 
 const (
 	wantNothing want = iota
-	// wantRehash follows finding a page that no commit explains.
-	wantRehash
 	wantHashes
 )
 
@@ -115,7 +110,7 @@ func (s *Source) captureFile(ctx context.Context, journal stream.Writer, started
 	if err != nil {
 		return errors.Join(err, s.keeper.giveBack(err, nil))
 	}
-	f := newFollower(db, ledger, s.opts.Logger, work)
+	f := newFollower(db, ledger, s.opts, work)
 
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return ledger.runSaver(groupCtx) })

@@ -16,11 +16,7 @@ const skipBytes = 64 << 20
 
 // Plan implements copy.Source. It holds nothing: a copy reads the live file.
 func (s *Source) Plan(ctx context.Context, id string, _ *watchdog.Work) (copy.Plan, error) {
-	w := wantNothing
-	if s.doubted.Swap(false) {
-		w = wantRehash
-	}
-	now, err := s.catchUp(ctx, w)
+	now, err := s.catchUp(ctx, wantNothing)
 	if err != nil {
 		return copy.Plan{}, err
 	}
@@ -52,8 +48,8 @@ func (s *Source) Read(ctx context.Context, req copy.Request, send func([]byte, c
 	if err != nil {
 		return err
 	}
-	r := pageReader{source: s, size: l.Start.Size}
-	if err := r.catchUp(ctx, wantNothing); err != nil {
+	r := pageReader{source: s, size: l.Start.Size, work: work}
+	if err := r.catchUp(ctx); err != nil {
 		return err
 	}
 	_, last := l.bounds(req.Part)

@@ -24,13 +24,14 @@ func (s *Source) Freeze(ctx context.Context, _ *watchdog.Work) (verify.View, err
 	}}, nil
 }
 
-// audit reads every page, and puts into at.hashes what is really stored. A page
-// that a commit has replaced since keeps the hash that capture took of it.
+// audit reads every page, and fails unless what is stored has the hash in at.hashes. A page
+// that a commit has replaced since is taken on trust. To report a damaged one as a mere
+// difference would invite a repair, which would spoil the standby's good copy of it.
 func (s *Source) audit(ctx context.Context, at caughtUp, work *watchdog.Work) error {
 	table, size := at.hashes, at.State.Size
-	r := pageReader{source: s, size: size, view: at.view}
+	r := pageReader{source: s, size: size, view: at.view, work: work}
 	buffer := make([]byte, auditBytes)
-	var damaged int
+	damaged := damage{}
 	for n, block := page.Number(1), buffer[:0]; n <= table.Pages(); n, block = n+1, block[size:] {
 		if len(block) == 0 {
 			if ctx.Err() != nil {
@@ -46,15 +47,9 @@ func (s *Source) audit(ctx context.Context, at caughtUp, work *watchdog.Work) er
 			return err
 		}
 		if found == differs {
-			damaged++
-			table.Put(n, block[:size])
+			damaged[n] = blemish{Committed: table.Get(n), Found: table.Hash(n, block[:size])}
 		}
 		work.Advance(1)
 	}
-	if damaged > 0 {
-		s.doubted.Store(true)
-		s.opts.Logger.Error("pages of the primary's file differ from what was committed: it may be damaged, and a repair would copy them to the standby",
-			"db", s.opts.Path, "pages", damaged)
-	}
-	return nil
+	return s.noteDamage(damaged)
 }

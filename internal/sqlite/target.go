@@ -90,6 +90,7 @@ func (t *Target) listAside() {
 		}
 		list = append(list, replication.SetAside{Path: file.Path, Reason: file.Reason, Time: file.Time, Expires: file.Expires()})
 	}
+	slices.SortStableFunc(list, func(a, b replication.SetAside) int { return a.Time.Compare(b.Time) })
 	t.aside.Store(&list)
 }
 

@@ -36,6 +36,8 @@ type History interface {
 	// Head returns the newest commit. Its Mark is nil while the history holds
 	// no transaction.
 	Head() Commit
+	// Start returns the oldest position that Open accepts just now.
+	Start() Position
 	// Open returns a Reader of the transactions after a position, or
 	// ErrTrimmed, ErrUnknown or ErrCorrupt.
 	Open(after Position) (Reader, error)
