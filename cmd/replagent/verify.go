@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -54,6 +55,9 @@ func writeReport(out io.Writer, r verify.Report) {
 	if len(r.Repaired) > 0 {
 		fmt.Fprintln(out, "Repaired:")
 		writeDifferences(out, r.Repaired)
+	}
+	if len(r.Skipped) > 0 {
+		fmt.Fprintln(out, terminal.Clean("Not compared: "+strings.Join(r.Skipped, ", ")))
 	}
 	if r.Equal {
 		fmt.Fprintf(out, "Equal to the primary at position %s (subjects compared: %d).\n", terminal.Clean(r.Position), r.Subjects)

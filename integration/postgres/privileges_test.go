@@ -49,10 +49,11 @@ func TestDocumentedPrivilegesSuffice(t *testing.T) {
 	for _, version := range []int{pgtest.OldestVersion, pgtest.NewestVersion} {
 		t.Run(fmt.Sprint(version), func(t *testing.T) {
 			t.Parallel()
-			p := newLeastPrivilegedPair(t, version).plain()
+			p := newLeastPrivilegedPair(t, version)
 			p.source.Script(t, "CREATE ROLE reader;"+asOwner+numbers+`CREATE EXTENSION citext; CREATE SCHEMA hidden;
 				CREATE FUNCTION positive(int) RETURNS bool LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN $1 > 0; END';
-				CREATE TABLE hidden.log(id serial CHECK (positive(id)), who citext); CREATE MATERIALIZED VIEW m AS TABLE hidden.log;
+				CREATE TABLE hidden.log(id serial CHECK (positive(id)), who citext);
+				CREATE MATERIALIZED VIEW m AS SELECT count(*) >= 0 AS readable FROM hidden.log; -- which these agents refresh at their own time
 				CREATE TABLE forced(id int PRIMARY KEY REFERENCES t); INSERT INTO forced VALUES (1), (2);
 				ALTER TABLE forced ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY one ON forced USING (id = 1);
 				GRANT SELECT ON t TO reader; ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO reader;`)

@@ -35,7 +35,7 @@ func TestOwnersCodeNeverRunsWithTheAgentsRights(t *testing.T) {
 		CREATE TABLE generated(id int PRIMARY KEY, g int GENERATED ALWAYS AS (app.who('a generated column', id)) STORED);
 		CREATE TABLE parted(id int) PARTITION BY RANGE (app.who('a partition key', id));
 		CREATE TABLE part PARTITION OF parted FOR VALUES FROM (0) TO (100);
-		CREATE MATERIALIZED VIEW seen AS SELECT app.who('a view', id) FROM indexed;`
+		CREATE MATERIALIZED VIEW seen AS SELECT app.who('a view', id) AS id FROM indexed; CREATE INDEX ON seen(app.who('an index of a view', id));`
 	const insert = `INSERT INTO app.checked VALUES (n); INSERT INTO app.typed VALUES (n, '{1}'); INSERT INTO app.keyless VALUES (n);
 		INSERT INTO app.indexed VALUES (n); INSERT INTO app.generated VALUES (n); INSERT INTO app.parted VALUES (n);`
 	insertRows := func(db pgtest.Database, from, to string) {
@@ -58,11 +58,12 @@ func TestOwnersCodeNeverRunsWithTheAgentsRights(t *testing.T) {
 		ALTER DOMAIN lax ADD CHECK (app.who('a new domain check', VALUE) > 0); ALTER TABLE indexed ADD r int DEFAULT app.who('a rewrite', (random() * 9)::int);
 		CREATE TABLE made AS SELECT app.who('a new table', 1);
 		SET ROLE tenant; -- the code above has shed it here too
-		CREATE MATERIALIZED VIEW fresh AS SELECT app.who('a new view', 1); REFRESH MATERIALIZED VIEW seen;`)
+		-- Its column of the catalog's has the standby run the query.
+		CREATE MATERIALIZED VIEW fresh AS SELECT app.who('a new view', 1), 'indexed'::regclass; REFRESH MATERIALIZED VIEW seen;`)
 
 	p.requireSame()
 	log := p.target.Server.Log()
-	for _, place := range []string{"a domain", "a check", "an index", "a new index", "a new view"} {
+	for _, place := range []string{"a domain", "a check", "an index", "a new index", "an index of a view", "a new view"} {
 		require.Contains(t, log, "ran in "+place+" as ")
 	}
 	require.NotRegexp(t, `ran in [a-z ]+ as `+pgtest.Superuser, log)

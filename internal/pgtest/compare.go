@@ -12,9 +12,9 @@ import (
 const pinnedOutput = `SET datestyle = 'ISO, MDY'; SET intervalstyle = postgres; SET timezone = UTC;
 	SET extra_float_digits = 3; SET bytea_output = hex; SET search_path = pg_catalog; SET statement_timeout = 0;`
 
-// userTables lists the tables that hold rows, except the server's and the agent's.
+// userTables lists the tables and materialized views that hold rows, except the server's and the agent's.
 const userTables = `SELECT c.oid::regclass::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-	WHERE c.relkind = 'r' AND n.nspname !~ '^(pg_|information_schema$|replagent$)'`
+	WHERE c.relkind IN ('r', 'm') AND c.relispopulated AND n.nspname !~ '^(pg_|information_schema$|replagent$)'`
 
 // Digests returns, for each of the user's tables, the number of rows and a
 // hash of them that ignores their order but not how often each occurs.

@@ -186,10 +186,11 @@ func (c *checker) leftOut() {
 	case large:
 		c.problem("large objects", capture.ErrLargeObjects.Error(), capture.LargeObjectsFix)
 	}
-	if names := c.names(`SELECT unnest(extconfig)::regclass::text FROM pg_extension`); len(names) > 0 {
-		c.note("extensions", "rows added to an extension's own "+list(names)+" are not replicated", "add them on the standby too")
+	if names := c.names(`SELECT c.oid::regclass::text FROM pg_extension JOIN pg_class c ON c.oid = ANY (extconfig)
+		WHERE NOT pg_has_role(c.relowner, 'USAGE') ORDER BY 1`); len(names) > 0 {
+		c.note("extensions", "rows added to an extension's own "+list(names)+" are not replicated, since "+c.role+" may not publish them", ddl.Enable(c.role))
 	}
-	if names := c.names(`SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' ORDER BY 1`); len(names) > 0 {
-		c.note("materialized views", "a standby fills "+list(names)+" by running the query itself, so a volatile one gives other rows", "")
+	if names := c.names(`SELECT oid::regclass::text FROM pg_class WHERE relkind = 'm' AND NOT current_setting('is_superuser')::bool ORDER BY 1`); len(names) > 0 {
+		c.note("materialized views", "a standby fills "+list(names)+" by running the query itself, and only during a copy", ddl.Enable(c.role))
 	}
 }

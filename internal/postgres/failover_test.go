@@ -54,7 +54,7 @@ type node struct {
 
 func newNode(t *testing.T, db database) *node {
 	require.NoError(t, db.Create(t.Context()))
-	n := &node{Engine: postgres.NewEngine(postgres.Options{URL: db.URL(), Dir: db.dir}), t: t, db: db, journal: newJournal(t)}
+	n := &node{Engine: postgres.NewEngine(postgres.Options{URL: db.URL(), Dir: db.dir}), t: t, db: db, journal: newJournal(t, t.TempDir())}
 	n.capture()
 	t.Cleanup(func() {
 		n.stop()

@@ -27,16 +27,18 @@ type rig struct {
 	t        *testing.T
 	from, to database
 	journal  *journal.Journal
-	source   replication.Source
-	target   replication.Target
-	stop     func()
-	work     watchdog.Work
+	// journalDir is where that is stored.
+	journalDir string
+	source     replication.Source
+	target     replication.Target
+	stop       func()
+	work       watchdog.Work
 	// sent counts the bytes of each stage.
 	sent [3]int
 }
 
-func newJournal(t *testing.T) *journal.Journal {
-	j, err := journal.Open(journal.Options{Dir: t.TempDir(), MaxSize: 1 << 30, Logger: slog.New(slog.DiscardHandler)})
+func newJournal(t *testing.T, dir string) *journal.Journal {
+	j, err := journal.Open(journal.Options{Dir: dir, MaxSize: 1 << 30, Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 	require.NoError(t, j.Reset(stream.Position{Cluster: "test", Epoch: 1}))
 	t.Cleanup(func() { require.NoError(t, j.Close()) })
@@ -44,7 +46,8 @@ func newJournal(t *testing.T) *journal.Journal {
 }
 
 func newRig(t *testing.T, from, to database) *rig {
-	b := &rig{t: t, from: from, to: to, journal: newJournal(t)}
+	b := &rig{t: t, from: from, to: to, journalDir: t.TempDir()}
+	b.journal = newJournal(t, b.journalDir)
 	var err error
 	b.target, err = to.OpenEngine(false, nil).OpenTarget(t.Context())
 	require.NoError(t, err)
@@ -143,7 +146,10 @@ func (b *rig) try(after func(stage int) (cut bool)) (finished bool, err error) {
 			return err
 		}
 		defer w.Close()
-		if err := errors.Join(w.Write(chunk), w.Commit(chunk.Reached)); err != nil {
+		if err := w.Write(chunk); err != nil {
+			return err
+		}
+		if err := w.Commit(chunk.Reached); err != nil {
 			return err
 		}
 		stage := cursor.Plan.Parts[chunk.Part].Stage

@@ -205,3 +205,30 @@ func TestHashingRunsAnOwnersCodeOnlyAsThatOwner(t *testing.T) {
 
 	require.Equal(t, []string{"public.t missing 1"}, differences(t, p))
 }
+
+func TestNoCatalogStaysLockedBehindPgDumpOrAView(t *testing.T) {
+	// lockedBy counts the agent's sessions that have stopped at a statement, and their locks.
+	lockedBy := func(statement string) string {
+		return `SELECT count(DISTINCT pid), count(*) FILTER (WHERE locktype = 'relation') FROM pg_locks JOIN pg_stat_activity USING (pid)
+			WHERE datname = current_database() AND state = 'idle in transaction' AND strpos(query, '` + statement + `') > 0`
+	}
+	b := rigOf(t, "CREATE TABLE t (k int PRIMARY KEY)")
+	require.NoError(t, b.source.Flush(t.Context()))
+	// Of the agent's sessions, only pg_dump reads this catalog.
+	obstacle := b.from.Connect(t)
+	obstacle.Run(t, "BEGIN; LOCK pg_init_privs")
+	planned := make(chan error, 1)
+	go func() {
+		_, err := b.source.Plan(t.Context(), "id", &b.work)
+		planned <- err
+	}()
+	until(t, func() bool {
+		return b.from.Query(t, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'") == "1"
+	})
+	require.Equal(t, "1|0", b.from.Query(t, lockedBy("pg_export_snapshot")))
+	obstacle.Run(t, "COMMIT")
+	require.NoError(t, <-planned)
+
+	b.freeze(b.source)
+	require.Equal(t, "1|0", b.from.Query(t, lockedBy("RELEASE brief")))
+}

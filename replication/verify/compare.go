@@ -46,7 +46,10 @@ type Collection struct {
 	Cut bool `json:"cut,omitempty"`
 }
 
-var errTooMany = errors.New("too many items")
+var (
+	errTooMany = errors.New("too many items")
+	errSkipped = errors.New("one side is without it")
+)
 
 // Collect gathers the items of some of a subject's buckets, within the limits.
 func Collect(ctx context.Context, view View, subject Subject, buckets []int, work *watchdog.Work) (Collection, error) {
@@ -71,19 +74,22 @@ func Compare(ctx context.Context, standby View, primary Primary, work *watchdog.
 	if err != nil {
 		return Report{}, err
 	}
-	extra := map[string]bool{}
+	extra := map[string]Subject{}
 	for _, subject := range local {
-		extra[subject.Name] = true
+		extra[subject.Name] = subject
 	}
 
 	subjects := primary.Subjects()
-	report := Report{Position: standby.Position().String(), Subjects: len(subjects), Differences: []Difference{}}
+	report := Report{Position: standby.Position().String(), Differences: []Difference{}}
 	suspects := map[int][]int{}
 	for i, subject := range subjects {
-		here := extra[subject.Name]
+		_, here := extra[subject.Name]
 		delete(extra, subject.Name)
 		buckets, err := differingBuckets(ctx, standby, primary, subject, here, work)
 		switch {
+		case errors.Is(err, errSkipped):
+			report.Skipped = append(report.Skipped, subject.Name)
+			continue
 		case err != nil:
 			return Report{}, fmt.Errorf("compare %s: %w", subject.Name, err)
 		case !here:
@@ -91,10 +97,16 @@ func Compare(ctx context.Context, standby View, primary Primary, work *watchdog.
 		case len(buckets) > 0:
 			suspects[i] = buckets
 		}
+		report.Subjects++
 	}
-	for name := range extra {
-		report.Differences = append(report.Differences, Difference{Subject: name, Kind: Extra, Keys: []Key{}})
+	for name, subject := range extra {
+		if subject.Optional {
+			report.Skipped = append(report.Skipped, name)
+		} else {
+			report.Differences = append(report.Differences, Difference{Subject: name, Kind: Extra, Keys: []Key{}})
+		}
 	}
+	slices.Sort(report.Skipped)
 	for _, i := range slices.Sorted(maps.Keys(suspects)) {
 		difference, err := name(ctx, standby, primary, i, suspects[i], work)
 		if err != nil {
@@ -119,7 +131,9 @@ func differingBuckets(ctx context.Context, standby View, primary Primary, subjec
 		}
 	}
 	theirs, err := primary.NextSums()
-	if err != nil || !here {
+	if err == nil && subject.Optional && (len(ours) == 0 || len(theirs) == 0) {
+		return nil, errSkipped
+	} else if err != nil || !here {
 		return nil, err
 	}
 	if len(ours) != subject.Buckets() || len(theirs) != len(ours) {

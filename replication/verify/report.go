@@ -8,6 +8,8 @@ type Report struct {
 	// Subjects counts what was compared.
 	Subjects    int          `json:"subjects"`
 	Differences []Difference `json:"differences"`
+	// Skipped names the Optional subjects that were not compared.
+	Skipped []string `json:"skipped,omitempty"`
 	// Repaired is what an earlier comparison found, and a repair then replaced.
 	Repaired []Difference `json:"repaired,omitempty"`
 }

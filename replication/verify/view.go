@@ -28,6 +28,7 @@ type View interface {
 	Subjects(ctx context.Context) ([]Subject, error)
 	// Sums deals a subject's items into n buckets, and returns a sum of the
 	// hashes in each. Which bucket an item is in depends only on its key and n.
+	// It may return none for an Optional subject.
 	Sums(ctx context.Context, subject string, n int, work *watchdog.Work) ([]uint64, error)
 	// Items yields, in any order, the items in some of a subject's n buckets.
 	// It stops at yield's first error, and returns it.
@@ -43,6 +44,8 @@ type Subject struct {
 	Items int64 `json:"items"`
 	// Counters is set if each item's Hash is a count instead, in which a standby may be ahead.
 	Counters bool `json:"counters,omitempty"`
+	// Optional is set if it is compared only where both sides list it and can give its sums.
+	Optional bool `json:"optional,omitempty"`
 }
 
 // Item is a row, a page or a definition.

@@ -78,7 +78,7 @@ func (a *Applier) Add(ctx context.Context, record *change.Record) error {
 	switch record.Kind {
 	case change.Insert, change.Update, change.Delete:
 		b, err := a.bind(ctx, record.Relation)
-		if err != nil {
+		if err != nil || b.Sealed {
 			return err
 		}
 		a.old, a.row = pick(a.old, record.Old, b.at), pick(a.row, record.New, b.at)
@@ -121,7 +121,10 @@ func (a *Applier) bind(ctx context.Context, relation *change.Relation) (b bindin
 		}
 		a.bound[relation] = b
 	}
-	a.touch(b.table)
+	// The rows of a view that cannot be written are passed over: it has been refreshed.
+	if !b.Sealed {
+		a.touch(b.table)
+	}
 	return b, nil
 }
 
@@ -162,8 +165,11 @@ func (a *Applier) statements() (all []statement) {
 	return append(all, statement{
 		task: "set the sequences", arrays: arrays, rows: anyRows,
 		// They are read apart from the stream, and again after each schema change that they may be ahead of.
+		// One of an extension that the role may not write goes with a table that had to be left out.
 		sql: `SELECT setval(seqrelid, value::int8, called::bool) FROM unnest($1::text[], $2::text[], $3::text[]) s (name, value, called),
-			LATERAL (SELECT seqrelid FROM pg_sequence WHERE seqrelid = to_regclass(name) AND value::int8 BETWEEN seqmin AND seqmax OFFSET 0) found`,
+			LATERAL (SELECT seqrelid FROM pg_sequence WHERE seqrelid = to_regclass(name) AND value::int8 BETWEEN seqmin AND seqmax
+			  AND (has_sequence_privilege(seqrelid, 'UPDATE')
+			    OR NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, seqrelid, 'e'))) OFFSET 0) found`,
 	})
 }
 

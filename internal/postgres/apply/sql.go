@@ -184,8 +184,12 @@ func (b builder) deleteTwins(probe bool) string {
 const truncateBytes = 32 << 20
 
 // clearSQL prefers DELETE, which keeps no reader out and shows none an empty
-// table too early. TRUNCATE cannot be used where a foreign key points.
+// table too early. TRUNCATE cannot be used where a foreign key points, and
+// the readers of a view that is refreshed concurrently expect never to wait.
 func clearSQL(t *schema.Table) string {
+	if t.View {
+		return "DELETE FROM ONLY " + t.SQL()
+	}
 	return "DO " + server.Literal(fmt.Sprintf(`BEGIN
 		IF pg_catalog.pg_table_size(%[1]d::pg_catalog.regclass) OPERATOR(pg_catalog.<) %[2]d::pg_catalog.int8
 		  OR EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE confrelid%[3]s%[1]d::pg_catalog.oid) THEN DELETE FROM ONLY %[4]s;

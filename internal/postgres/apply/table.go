@@ -50,15 +50,11 @@ func readTables(ctx context.Context, db *server.DB, work *watchdog.Work) (tables
 
 // admitTables reads the tables, and prepares to act for their owners.
 func admitTables(ctx context.Context, conn *pgx.Conn) ([]*schema.Table, error) {
-	tables, err := schema.ReadTables(ctx, conn)
+	tables, err := schema.ReadTablesAndViews(ctx, conn)
 	if err != nil {
 		return nil, err
 	}
-	owners := make([]uint32, len(tables))
-	for i, t := range tables {
-		owners[i] = t.Owner
-	}
-	return tables, owner.Admit(ctx, conn, owners)
+	return tables, owner.Admit(ctx, conn, schema.Owners(tables))
 }
 
 // statements returns what brings the table up to date, and forgets it.
@@ -72,7 +68,7 @@ func (t *table) statements(unchecked bool) []statement {
 	if t.Mute != "" && slices.ContainsFunc(all, func(s statement) bool { return s.owner != 0 }) {
 		all = slices.Concat([]statement{t.byOwner("prepare", t.Mute)}, all, []statement{t.byOwner("restore", t.Unmute)})
 	}
-	if unchecked && t.Uncheck != "" {
+	if (unchecked || t.View) && t.Uncheck != "" {
 		all = slices.Concat([]statement{{task: "prepare " + t.String(), sql: t.Uncheck, rows: 1}}, all,
 			[]statement{{task: "restore " + t.String(), sql: t.Recheck, rows: 1}})
 	}

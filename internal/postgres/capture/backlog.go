@@ -42,10 +42,12 @@ func (c *Capturer) readBacklog(ctx context.Context, sender *walsender, batches c
 		worth bool
 		upTo  string
 	)
-	// Only a walsender can acknowledge the commits that wait for a majority.
+	if c.opts.Gate.Required() {
+		return 0, nil // only a walsender can acknowledge the commits that wait for a majority
+	}
 	if err := c.db.Do(ctx, task, work, func(conn *pgx.Conn) error {
 		return conn.QueryRow(ctx, backlogQuery, minBacklog, maxBacklog).Scan(&worth, &upTo)
-	}); err != nil || !worth || c.opts.Gate.Required() {
+	}); err != nil || !worth {
 		return 0, err
 	}
 	conn, err := c.db.Connect(ctx, nil)

@@ -125,16 +125,22 @@ func (s *surveyor) read(ctx context.Context, conn *pgx.Conn, into *Baseline) err
 	if err := server.Exec(ctx, conn, impatient); err != nil {
 		return err
 	}
-	print, largeObjects, err := s.fingerprint(ctx, conn)
-	if err != nil {
+	var (
+		largeObjects bool
+		l            *ledger
+	)
+	err := server.Briefly(ctx, conn, func() (err error) {
+		if into.Fingerprint, largeObjects, err = s.fingerprint(ctx, conn); err != nil {
+			return err
+		}
+		unreadable, err := Unreadable(ctx, conn)
+		if into.Unreadable = strings.Join(unreadable, ", "); err != nil {
+			return err
+		}
+		l, err = readLedger(ctx, conn)
 		return err
-	}
-	unreadable, err := Unreadable(ctx, conn)
-	if into.Fingerprint, into.Unreadable = print, strings.Join(unreadable, ", "); err != nil || len(unreadable) > 0 {
-		return err
-	}
-	l, err := readLedger(ctx, conn)
-	if err != nil {
+	})
+	if err != nil || into.Unreadable != "" {
 		return err
 	} else if l == nil {
 		return errPublicationChanged

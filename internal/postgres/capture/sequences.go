@@ -60,7 +60,7 @@ func (s *surveyor) sequenceNames(ctx context.Context, conn *pgx.Conn) ([]string,
 			JOIN pg_namespace n ON n.oid = c.relnamespace WHERE `+schema.UserRelation)
 	}
 	if known := s.baseline.Load().Schema; known != nil {
-		return known.Sequences, nil
+		return slices.Concat(known.Sequences, known.MemberSequences), nil
 	}
 	return nil, nil
 }

@@ -56,6 +56,9 @@ func newSurveyor(db *server.DB, opts Options, a *appender, last mark) (*surveyor
 	if baseline == nil || baseline.ID != last.Schema {
 		baseline = &Baseline{}
 	}
+	if baseline.Schema != nil && baseline.Schema.Versions == nil {
+		baseline.Fingerprint = "" // it was stored without views and the tables of extensions, and must be read again
+	}
 	s.first = last.Schema == 0
 	s.baseline.Store(baseline)
 	return s, err

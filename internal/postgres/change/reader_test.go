@@ -67,7 +67,7 @@ func TestDamageIsNeverTheEndOfATransaction(t *testing.T) {
 
 func TestNewerFormatIsRefusedByName(t *testing.T) {
 	_, err := read([]byte{codec.Format + 1})
-	require.ErrorContains(t, err, "has format 2")
+	require.ErrorContains(t, err, "has format 3")
 }
 
 func FuzzRowsMatchTheirRelation(f *testing.F) {

@@ -10,7 +10,7 @@ import (
 const (
 	// Command describes a change of the schema.
 	Command Kind = 'c'
-	// Refresh is a Command that only fills a materialized view.
+	// Refresh is a Command that only fills a materialized view. A Truncate of it and its rows may follow.
 	Refresh Kind = 'm'
 	// Lost says in words what change could not be described. A replica passes it by a resync.
 	Lost Kind = 'l'
@@ -29,6 +29,9 @@ func DescribeRecord(relation *Relation) []byte {
 	}
 	return out
 }
+
+// TruncateRecord returns the body of a Truncate of the relation of the last DescribeRecord.
+func TruncateRecord() []byte { return []byte{byte(Truncate), 0, 0, 0, 1, 0, 0, 0, 0, 0} }
 
 // AppendInsert appends the body of an Insert into the relation of the last DescribeRecord.
 func AppendInsert(out []byte, row [][]byte) []byte {

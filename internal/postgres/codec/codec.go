@@ -8,8 +8,9 @@ import (
 	"fmt"
 )
 
-// Format is the version of every format that the engine stores or sends.
-const Format = 1
+// Format is the version of every format that the engine stores or sends. Version 2 has the
+// layout of 1, and may also hold the rows of materialized views and of the tables of extensions.
+const Format = 2
 
 // ErrDamaged means that a record does not parse.
 var ErrDamaged = errors.New("is damaged")

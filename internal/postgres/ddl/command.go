@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/replagent/replagent/internal/postgres/change"
 	"github.com/replagent/replagent/internal/postgres/codec"
 	"github.com/replagent/replagent/internal/postgres/schema"
 )
@@ -18,6 +19,8 @@ type Command struct {
 	Objects []*object
 	// Refreshed names the materialized views to fill.
 	Refreshed []text
+	// Filled is the primary's OID of a view whose rows follow, or 0.
+	Filled uint32
 	// Gone has the addresses of objects that must not exist.
 	Gone []json.RawMessage
 	// Audit is set if no rows come with it.
@@ -112,6 +115,18 @@ func Parse(body []byte) (*Command, error) {
 		return nil, fmt.Errorf("a schema change in the journal %w", codec.ErrDamaged)
 	}
 	return &c, nil
+}
+
+// Fills returns the primary's OID of the view whose rows follow a record, or 0.
+func Fills(record *change.Record) (uint32, error) {
+	if record.Kind != change.Refresh {
+		return 0, nil
+	}
+	c, err := Parse(record.Body)
+	if err != nil {
+		return 0, err
+	}
+	return c.Filled, nil
 }
 
 // Emptied returns the tables to empty before the command is replayed.

@@ -15,7 +15,8 @@
 // they are inserted. They commit or roll back with the command, and reach the
 // slot in order with its rows, whether or not the agent is running. So do all the
 // rows of a table that was rewritten or has just been published: a standby
-// empties it, alters it and fills it in the one transaction.
+// empties it, alters it and fills it in the one transaction. The same goes for a
+// materialized view that is refreshed, and for an extension's tables after its script.
 //
 // # Trust
 //

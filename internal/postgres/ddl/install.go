@@ -127,7 +127,7 @@ func install(ctx context.Context, conn *pgx.Conn, filter schema.Filter, publish 
 		if err := prepare(ctx, conn); err != nil {
 			return err
 		}
-		if err := define(ctx, conn, "installed_capture", source("versions", "publish", "capture", "fence")+choice(filter)); err != nil {
+		if err := define(ctx, conn, "installed_capture", source("versions", "publish", "refill", "capture", "fence")+choice(filter)); err != nil {
 			return err
 		}
 		return server.ExecEach(ctx, conn, triggersQuery, publish)
@@ -145,7 +145,7 @@ func source(names ...string) string {
 		text, _ := sources.ReadFile("sql/" + name + ".sql") // embedded
 		all.Write(text)
 	}
-	return strings.ReplaceAll(all.String(), ":pinned", pinned)
+	return strings.NewReplacer(":pinned", pinned, ":of_the_catalog", schema.OfTheCatalog).Replace(all.String())
 }
 
 // define runs a script, unless the function called marker says that this very one has been run.

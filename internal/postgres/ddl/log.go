@@ -39,6 +39,11 @@ func Translate(insert []byte, write func(record []byte) error) (altered bool, er
 		return true, write(change.TextRecord(change.Lost, body))
 	case "rows":
 		return false, translateRows(body, write)
+	case "empty":
+		if err := translateRows(body, write); err != nil {
+			return false, err
+		}
+		return false, write(change.TruncateRecord())
 	}
 	return false, nil
 }

@@ -45,8 +45,8 @@ func TestDamagedOrNewerEntriesAreRefused(t *testing.T) {
 		_, err := translated(t, "1", body)
 		require.ErrorIs(t, err, codec.ErrDamaged, body)
 	}
-	_, err := translated(t, "2", header)
-	require.ErrorContains(t, err, "has format 2")
+	_, err := translated(t, "3", header)
+	require.ErrorContains(t, err, "has format 3")
 }
 
 func TestNamesKeepBytesThatAreNotUTF8(t *testing.T) {

@@ -53,7 +53,7 @@ func (r *Replayer) Replay(ctx context.Context, conn *pgx.Conn, c *Command) error
 	}
 	err := (&replay{Replayer: r, Command: c, conn: conn}).all(ctx)
 	switch code := server.Code(err); {
-	case code == "42501" && conn.PgConn().ParameterStatus("is_superuser") != "on":
+	case code == "42501" && !server.Superuser(conn):
 		// A resync would lack the same right.
 	case server.Permanent(err) && !errors.Is(err, errExtension), strings.HasPrefix(code, "2B"), code == "3F000", code == "55000", code == "55P04":
 		return fmt.Errorf("%w: %w", ErrResync, err)
@@ -82,7 +82,18 @@ func (r *replay) all(ctx context.Context) error {
 			return fmt.Errorf("%w: the primary no longer has %s", ErrResync, address)
 		}
 	}
+	return r.refresh(ctx)
+}
+
+// refresh runs the query of each view, unless its rows follow and this role can write them.
+func (r *replay) refresh(ctx context.Context) error {
+	if r.Filled != 0 && server.Superuser(r.conn) {
+		return nil
+	}
 	for _, view := range r.Refreshed {
+		if err := r.Restorer.InLocalTime(ctx, r.conn); err != nil {
+			return err
+		}
 		// A refresh runs as the view's owner by itself, and may leave settings behind as other code may.
 		if _, err := r.conn.Exec(ctx, `SELECT replagent.checked(count(replagent.refresh(v, $2))) FROM to_regclass($1) v WHERE v IS NOT NULL`,
 			string(view), owner.Path(r.SearchPath)); err != nil {

@@ -26,7 +26,7 @@ const plannedQuery = `
 	SELECT c.oid, c.relowner FROM pg_class c JOIN pg_roles r ON r.oid = c.relowner, LATERAL (
 	  SELECT concat(indexprs::text, indpred::text) FROM pg_index WHERE indrelid = c.oid
 	  UNION ALL SELECT stxexprs::text FROM pg_statistic_ext WHERE stxrelid = c.oid) e (tree)
-	WHERE c.relkind = 'r' AND c.relpersistence = 'p' AND NOT r.rolsuper AND r.rolname <> current_user AND EXISTS (
+	WHERE c.relkind IN ('r', 'm') AND c.relpersistence = 'p' AND NOT r.rolsuper AND r.rolname <> current_user AND EXISTS (
 	  SELECT FROM regexp_matches(tree, ':(?:funcid|opfuncid|resulttype) (\d+)', 'g') m WHERE m[1]::int8 >= 16384)`
 
 // So such a query is planned by a function of the owner's that lasts as long as
@@ -150,10 +150,10 @@ func (s *Session) scan(ctx context.Context, t *schema.Table, scan *Scan, work *w
 // lock fails if the snapshot's rows are gone: TRUNCATE and ALTER TABLE do not respect snapshots.
 func (s *Session) lock(ctx context.Context, t *schema.Table) error {
 	numbers := t.Each(func(_ int, c schema.Column) string { return strconv.Itoa(int(c.Number)) })
-	results, err := s.conn.PgConn().Exec(ctx, fmt.Sprintf(`SAVEPOINT slice; %s; LOCK TABLE ONLY %s IN ACCESS SHARE MODE;
+	results, err := s.conn.PgConn().Exec(ctx, fmt.Sprintf(`SAVEPOINT slice; %s; %s;
 		SELECT pg_relation_filenode(%s) = %d AND NOT EXISTS (
 		  SELECT FROM unnest('{%s}'::int2[]) n WHERE has_column_privilege(%d::oid, n, 'SELECT') IS NULL)`,
-		Planner, t.SQL(), server.Literal(t.SQL()), t.File, numbers, t.OID)).ReadAll()
+		Planner, t.Lock(), server.Literal(t.SQL()), t.File, numbers, t.OID)).ReadAll()
 	if err == nil && string(results[len(results)-1].Rows[0][0]) != "t" {
 		return fmt.Errorf("%s %w", t.Name, ErrChanged)
 	}

@@ -3,7 +3,7 @@ package digest
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +13,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/replagent/replagent/internal/postgres/schema"
+	"github.com/replagent/replagent/internal/postgres/server"
 	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/replication/verify"
 	"github.com/replagent/replagent/watchdog"
@@ -44,20 +45,35 @@ func (s *Session) View(ctx context.Context, at stream.Position, filter schema.Fi
 		if err != nil {
 			return err
 		}
-		rows, err := Estimate(ctx, conn, described.Tables)
-		if err != nil {
-			return err
-		}
-		for i, t := range described.Tables {
-			v.tables[display(t.Name)] = t
-			v.subjects = append(v.subjects, verify.Subject{Name: display(t.Name), Items: rows[i]})
-		}
-		// The small ones first, since they are the likeliest to be truncated meanwhile.
-		slices.SortStableFunc(v.subjects, func(a, b verify.Subject) int { return cmp.Compare(a.Items, b.Items) })
 		v.sequences = described.Sequences
-		v.listSchema(described)
-		return v.listHollow(ctx, conn, described)
+		return server.Briefly(ctx, conn, func() error {
+			if err := v.listTables(ctx, conn, described.Tables); err != nil {
+				return err
+			}
+			v.listSchema(described)
+			return v.listHollow(ctx, conn, described)
+		})
 	})
+}
+
+// listTables puts first those that are the likeliest to be filled anew meanwhile: views, and then the small ones.
+func (v *View) listTables(ctx context.Context, conn *pgx.Conn, tables []*schema.Table) error {
+	rows, err := Estimate(ctx, conn, tables)
+	if err != nil {
+		return err
+	}
+	for i, t := range tables {
+		v.tables[display(t.Name)] = t
+		v.subjects = append(v.subjects, verify.Subject{Name: display(t.Name), Items: rows[i], Optional: t.Prefilled()})
+	}
+	rank := func(s verify.Subject) int64 {
+		if v.tables[s.Name].View {
+			return -1
+		}
+		return s.Items
+	}
+	slices.SortStableFunc(v.subjects, func(a, b verify.Subject) int { return cmp.Compare(rank(a), rank(b)) })
+	return nil
 }
 
 func (v *View) list(subject verify.Subject, items []verify.Item) {
@@ -73,16 +89,20 @@ func (v *View) listSchema(s *schema.Schema) {
 	v.list(verify.Subject{Name: schemaSubject}, items)
 }
 
-// listHollow adds the tables that a standby has, empty, only because others are built on them.
+// listHollow adds the tables that a standby has, empty, only because others are built on them, and the views with no rows.
 func (v *View) listHollow(ctx context.Context, conn *pgx.Conn, s *schema.Schema) error {
 	made := map[uint32]bool{}
 	for _, o := range s.Objects {
-		made[o.OID] = made[o.OID] || o.Kind == "TABLE"
+		made[o.OID] = made[o.OID] || o.Kind == "TABLE" || o.Kind == "MATERIALIZED VIEW"
 	}
-	tables, err := schema.ReadTables(ctx, conn)
+	tables, err := schema.ReadTablesAndViews(ctx, conn)
 	for _, t := range tables {
-		if made[t.OID] && !t.Unlogged && v.tables[display(t.Name)] == nil {
-			v.list(verify.Subject{Name: display(t.Name)}, nil)
+		name := display(t.Name)
+		if !made[t.OID] || t.Unlogged || v.tables[name] != nil {
+			continue
+		}
+		if v.list(verify.Subject{Name: name, Optional: t.View}, nil); t.View && (t.Sealed || !t.Unfilled) {
+			delete(v.listed, name) // each side has its own rows
 		}
 	}
 	return err
@@ -122,11 +142,15 @@ func bucketOfKey(key string, n int) int { return int(xxh3.HashString(key) % uint
 // Sums deals a subject into n buckets.
 func (v *View) Sums(ctx context.Context, subject string, n int, work *watchdog.Work) ([]uint64, error) {
 	if t := v.tables[subject]; t != nil {
-		return v.session.Sums(ctx, t, n, work)
+		sums, err := v.session.Sums(ctx, t, n, work)
+		if t.View && errors.Is(err, ErrChanged) {
+			return nil, nil // one that is refreshed often must not fail every comparison
+		}
+		return sums, err
 	}
 	items, ok := v.listed[subject]
 	if !ok {
-		return nil, fmt.Errorf("there is no subject %s", subject)
+		return nil, nil
 	}
 	sums := make([]uint64, n)
 	for _, item := range items {

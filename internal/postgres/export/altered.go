@@ -21,13 +21,14 @@ var errNewSchema = fmt.Errorf("%w: the schema has changed", copy.ErrStalePlan)
 
 // Whether a table may no longer read as it did when the snapshot was taken. Queries show the
 // catalog of then, and functions that of now. A row that has been replaced since has an xmax.
+// A materialized view's new file has the old rows, or else the journal has all its rows.
 const alteredQuery = `
 	WITH RECURSIVE used (oid) AS (
 	  SELECT atttypid FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND atttypid >= 16384
 	  UNION SELECT part FROM used JOIN pg_type t USING (oid), unnest(ARRAY[typbasetype, typelem]
 	    || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0)
 	    || ARRAY(SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid))) part WHERE part >= 16384)
-	SELECT $2::text::regclass <> $1::oid OR pg_relation_filenode($1) <> (SELECT relfilenode FROM pg_class WHERE oid = $1)
+	SELECT $2::text::regclass <> $1::oid OR (SELECT relkind <> 'm' AND relfilenode <> pg_relation_filenode($1) FROM pg_class WHERE oid = $1)
 	  OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped AND xmax <> '0'
 	    AND (pg_identify_object_as_address('pg_class'::regclass, $1, attnum)).object_names[3] IS DISTINCT FROM attname)
 	  OR EXISTS (SELECT FROM pg_enum WHERE enumtypid = ANY (ARRAY(TABLE used)) AND xmax <> '0')

@@ -191,8 +191,8 @@ func (e *Exporter) explain(ctx context.Context, c *running, err error, work *wat
 	if drifted || errors.Is(err, stream.ErrTrimmed) || errors.Is(err, stream.ErrUnknown) || errors.Is(err, codec.ErrDamaged) {
 		return fmt.Errorf("%w: %w", copy.ErrStalePlan, err)
 	}
-	// A statement that names what is no longer there.
-	if code := server.Code(err); (strings.HasPrefix(code, "42") || code == "3F000") && e.capturer.Flush(ctx, work) == nil {
+	// A statement that names what is no longer there, or reads a view that has been emptied.
+	if code := server.Code(err); (strings.HasPrefix(code, "42") || code == "3F000" || code == "55000") && e.capturer.Flush(ctx, work) == nil {
 		if stale := e.unchanged(ctx, c, work); stale != nil {
 			return stale
 		}

@@ -59,12 +59,18 @@ func (j job) sendRange(ctx context.Context, req copy.Request) (err error) {
 		if !r.table.Rereadable() {
 			wanted = r.mark.First
 		}
+		before := r.mark.File
 		err := j.slice(ctx, r.table, wanted, func(conn *pgx.Conn, snapshot mvcc.Snapshot, file uint32) error {
 			r.enter(snapshot, file)
 			return r.read(ctx, conn)
 		})
 		if err != nil && !errors.Is(err, errFull) {
 			return err
+		}
+		if r.table.View && !r.done && before != 0 && before != r.mark.File {
+			if err := j.leaveToJournal(ctx, &r); err != nil {
+				return err
+			}
 		}
 		if err := r.out.flush(); err != nil {
 			return err

@@ -73,9 +73,9 @@ func (j job) slice(ctx context.Context, t *schema.Table, wanted mvcc.Snapshot,
 
 func enter(ctx context.Context, conn *pgx.Conn, t *schema.Table, h *held) (file uint32, err error) {
 	results, err := conn.PgConn().Exec(ctx, fmt.Sprintf(`
-		BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT %s; %s; LOCK TABLE ONLY %s IN ACCESS SHARE MODE;
+		BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT %s; %s; %s;
 		SELECT pg_current_snapshot(), pg_relation_filenode(%s::regclass)`,
-		server.Literal(h.name), slicePlanner, t.SQL(), server.Literal(t.SQL()))).ReadAll()
+		server.Literal(h.name), slicePlanner, t.Lock(), server.Literal(t.SQL()))).ReadAll()
 	// An unknown name, by version, and an exporter that has ended.
 	if slices.Contains([]string{"22023", "42704", "55000"}, server.Code(err)) {
 		return 0, fmt.Errorf("%w: %w", errSnapshotLost, err)

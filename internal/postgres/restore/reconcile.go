@@ -136,6 +136,11 @@ func (r *Restorer) drop(ctx context.Context, conn *pgx.Conn, s *survey) error {
 
 // fill makes what is missing and comes before the rows, and notes what need not be made after them.
 func (r *Restorer) fill(ctx context.Context, conn *pgx.Conn, s *survey) error {
+	for _, extension := range s.here.Extensions() {
+		if err := r.updateExtension(ctx, conn, extension); err != nil {
+			return err
+		}
+	}
 	if err := r.build(ctx, conn, s.missing); err != nil {
 		return err
 	}

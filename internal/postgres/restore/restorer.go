@@ -60,19 +60,32 @@ func (r *Restorer) build(ctx context.Context, conn *pgx.Conn, wanted []*schema.O
 	if err := r.createRoles(ctx, conn); err != nil {
 		return err
 	}
-	for objects := range slices.Chunk(slices.Concat(early, grants), objectsAtOnce) {
-		if err := pgx.BeginFunc(ctx, conn, func(pgx.Tx) error {
-			for _, o := range objects {
-				if err := r.create(ctx, conn, o); err != nil {
-					return fmt.Errorf("%s: %w", o, err)
-				}
-			}
-			return nil
-		}); err != nil {
+	for left := slices.Concat(early, grants); len(left) > 0; {
+		objects := left[:min(len(left), objectsAtOnce)]
+		if i := slices.IndexFunc(objects, isExtension); i >= 0 {
+			objects = objects[:max(i, 1)]
+		}
+		if err := r.createAll(ctx, conn, objects); err != nil {
 			return err
 		}
+		left = left[len(objects):]
 	}
 	return r.nameNotNulls(ctx, conn)
+}
+
+// createAll makes some objects in one transaction, or one extension.
+func (r *Restorer) createAll(ctx context.Context, conn *pgx.Conn, objects []*schema.Object) error {
+	if isExtension(objects[0]) {
+		return r.createExtension(ctx, conn, objects[0])
+	}
+	return pgx.BeginFunc(ctx, conn, func(pgx.Tx) error {
+		for _, o := range objects {
+			if err := r.create(ctx, conn, o); err != nil {
+				return fmt.Errorf("%s: %w", o, err)
+			}
+		}
+		return nil
+	})
 }
 
 func (r *Restorer) nameNotNulls(ctx context.Context, conn *pgx.Conn) error {
@@ -97,7 +110,7 @@ func (r *Restorer) createRoles(ctx context.Context, conn *pgx.Conn) error {
 			continue
 		}
 		create := "CREATE ROLE " + server.Ident(name) + " NOLOGIN"
-		if conn.PgConn().ParameterStatus("is_superuser") != "on" {
+		if !server.Superuser(conn) {
 			create += "; GRANT " + server.Ident(name) + " TO CURRENT_USER"
 		}
 		if err := server.Exec(ctx, conn, create); err != nil {

@@ -45,7 +45,32 @@ const analyzeQuery = `
 	SELECT 'ANALYZE ' || oid::regclass FROM family
 	WHERE CASE WHEN 'f' IN (SELECT relkind FROM family) THEN relkind = 'r' AND NOT relhassubclass ELSE oid = $1::regclass END`
 
-const refreshQuery = `SELECT 'REFRESH MATERIALIZED VIEW ' || $1`
+const (
+	refreshQuery = `SELECT 'REFRESH MATERIALIZED VIEW ' || $1`
+	emptyQuery   = refreshQuery + ` || ' WITH NO DATA' FROM pg_class WHERE oid = $1::regclass AND relispopulated`
+)
+
+// InLocalTime gives the rest of the transaction the time zone of an application's session on this server,
+// which is the best guess at the one in which the primary ran a view's query.
+func (r *Restorer) InLocalTime(ctx context.Context, conn *pgx.Conn) error {
+	zone, _, err := r.DB.Unpinned(ctx, "TimeZone")
+	if err != nil {
+		return err
+	}
+	return server.Exec(ctx, conn, "SET LOCAL TimeZone = "+server.Literal(zone))
+}
+
+func (r *Restorer) refresh(view schema.Name) step {
+	s := r.maintain("refresh", refreshQuery, view)
+	run := s.run
+	s.run = func(ctx context.Context, conn *pgx.Conn) error {
+		if err := r.InLocalTime(ctx, conn); err != nil {
+			return err
+		}
+		return run(ctx, conn)
+	}
+	return s
+}
 
 // maintain returns a step for commands that the server itself runs as the table's
 // owner. If they fail, perhaps for want of a foreign server, the replica does without.
@@ -175,8 +200,8 @@ func (r *Restorer) largeTables(ctx context.Context) (large []string, err error) 
 }
 
 // Complete analyzes the tables and makes all that is left, such as foreign keys
-// and triggers. The tables must be consistent with each other.
-func (r *Restorer) Complete(ctx context.Context) error {
+// and triggers. The tables must be consistent with each other. It refreshes the views whose rows were not copied.
+func (r *Restorer) Complete(ctx context.Context, copied []schema.Name) error {
 	var analyses, rest, last []step
 	roots := map[schema.Name]bool{}
 	for _, t := range r.Schema.Tables {
@@ -200,8 +225,12 @@ func (r *Restorer) Complete(ctx context.Context) error {
 		}
 	}
 	for _, o := range r.Schema.Objects {
-		if o.Kind == "MATERIALIZED VIEW" && slices.Contains(r.Schema.Populated, o.OID) {
-			last = append(last, r.maintain("refresh", refreshQuery, schema.Name{Schema: o.Namespace, Table: o.Name}))
+		switch view := (schema.Name{Schema: o.Namespace, Table: o.Name}); {
+		case o.Kind != "MATERIALIZED VIEW" || slices.Contains(copied, view):
+		case slices.Contains(r.Schema.Populated, o.OID):
+			last = append(last, r.refresh(view))
+		default:
+			last = append(last, r.maintain("empty", emptyQuery, view))
 		}
 	}
 	return r.runSteps(ctx, append(rest, last...), 1)

@@ -15,10 +15,19 @@ const GuardTrigger = server.Name + "_read_only"
 // UserSchema is the condition that the pg_namespace row n is the user's.
 const UserSchema = `n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', '` + server.Name + `')`
 
-// UserRelation is the condition that the pg_class row c, in the schema n, is
-// the user's and not an extension's.
-const UserRelation = UserSchema + ` AND NOT EXISTS (
-	SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')`
+// member is the condition that the pg_class row c belongs to an extension.
+const member = `EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')`
+
+// UserRelation is the condition that the pg_class row c, in the schema n, holds the user's data. One of an extension's
+// does if the extension says so, as it does for pg_dump, or it is a sequence of such a table, and the session's role can act as its owner.
+const UserRelation = UserSchema + ` AND (NOT ` + member + ` OR (pg_has_role(c.relowner, 'USAGE') AND EXISTS (
+	SELECT FROM pg_extension WHERE c.oid = ANY (extconfig) OR (c.relkind = 'S' AND EXISTS (
+	  SELECT FROM pg_depend WHERE (classid, objid, refclassid) = (c.tableoid, c.oid, c.tableoid) AND refobjid = ANY (extconfig))))))`
+
+// OfTheCatalog is the condition that the pg_class row c has a column whose values stand for objects of this server.
+// Another may lack them or be unable to read them in, so a materialized view with one keeps its rows to itself.
+const OfTheCatalog = `EXISTS (SELECT FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
+	WHERE a.attrelid = c.oid AND a.attnum > 0 AND t.oid < 16384 AND t.typname ~ '^_?(reg|aclitem|pg_(?!lsn|snapshot))')`
 
 const tablesQuery = `
 	SELECT c.oid, n.nspname, c.relname, c.relowner, c.relpersistence = 'u', c.relfilenode, c.relreplident::text,
@@ -28,7 +37,8 @@ const tablesQuery = `
 	  concat_ws(' ',
 	    (SELECT string_agg(stxexprs::text, ' ') FROM pg_statistic_ext WHERE stxrelid = c.oid),
 	    (SELECT string_agg(partexprs::text, ' ') FROM pg_partition_ancestors(c.oid) a JOIN pg_partitioned_table ON partrelid = a.relid)),
-	  c.relrowsecurity AND row_security_active(c.oid), coalesce(m.mute, ''), coalesce(m.unmute, '')
+	  c.relrowsecurity AND row_security_active(c.oid), coalesce(m.mute, ''), coalesce(m.unmute, ''),
+	  ` + member + `, c.relkind = 'm', NOT c.relispopulated, c.relkind = 'm' AND ` + OfTheCatalog + `
 	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
 	LATERAL (
 	  SELECT string_agg(mute, ', ') AS mute, string_agg(unmute, ', ') AS unmute FROM (
@@ -37,7 +47,7 @@ const tablesQuery = `
 	    FROM (SELECT 'TRIGGER', tgname, tgenabled FROM pg_trigger WHERE tgrelid = c.oid
 	          UNION ALL SELECT 'RULE', rulename, ev_enabled FROM pg_rewrite WHERE ev_class = c.oid) active (kind, name, mode)
 	    WHERE mode IN ('A', 'R')) acting) m
-	WHERE c.relkind = 'r' AND ` + UserRelation + ` ORDER BY n.nspname, c.relname`
+	WHERE (c.relkind = 'r' OR (c.relkind = 'm' AND $1)) AND ` + UserRelation + ` ORDER BY n.nspname, c.relname`
 
 type tableRow struct {
 	OID          uint32
@@ -52,6 +62,9 @@ type tableRow struct {
 	Trees        string
 	Policed      bool
 	Mute, Unmute string
+	Member, View bool
+	Unfilled     bool
+	Local        bool
 }
 
 const columnsQuery = `
@@ -82,19 +95,25 @@ const forcedQuery = `
 // no lock on them. The session must be in a repeatable-read transaction, or be
 // the only one that changes the schema.
 func ReadTables(ctx context.Context, conn *pgx.Conn) ([]*Table, error) {
-	tables, err := readTables(ctx, conn)
-	if err != nil {
-		return nil, fmt.Errorf("read the catalog: %w", err)
-	}
-	return tables, nil
+	return readTables(ctx, conn, false)
 }
 
-func readTables(ctx context.Context, conn *pgx.Conn) ([]*Table, error) {
+// ReadTablesAndViews is ReadTables with the materialized views.
+func ReadTablesAndViews(ctx context.Context, conn *pgx.Conn) ([]*Table, error) {
+	return readTables(ctx, conn, true)
+}
+
+func readTables(ctx context.Context, conn *pgx.Conn, views bool) (_ []*Table, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("read the catalog: %w", err)
+		}
+	}()
 	pure, err := readPureFunctions(ctx, conn)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := server.Rows[tableRow](ctx, conn, tablesQuery)
+	rows, err := server.Rows[tableRow](ctx, conn, tablesQuery, views)
 	if err != nil {
 		return nil, err
 	}
@@ -124,6 +143,7 @@ func (row tableRow) table(pure pureFunctions) *Table {
 		Identity:   map[string]string{"d": defaultIdentity, "f": FullIdentity, "n": "NOTHING", "i": "NOTHING"}[row.Identity],
 		Identified: row.Identity == "f",
 		Code:       row.Policed || row.Mute != "" || !pure.inert(row.Checks+row.Trees),
+		Member:     row.Member, View: row.View, Unfilled: row.Unfilled, Sealed: row.Local || (row.View && !row.Superuser),
 	}
 	for _, name := range row.Ancestors {
 		t.Ancestors = append(t.Ancestors, Name{name[0], name[1]})
@@ -133,6 +153,11 @@ func (row tableRow) table(pure pureFunctions) *Table {
 		const count = "UPDATE pg_class SET relchecks = %s WHERE oid = %d"
 		t.Uncheck = fmt.Sprintf(count, "0", t.OID)
 		t.Recheck = fmt.Sprintf(count, "(SELECT count(*) FROM pg_constraint WHERE conrelid = pg_class.oid AND contype = 'c')", t.OID)
+	}
+	if row.View {
+		// No command writes rows into one. It passes for a table, in a state of the catalog that nobody else ever sees.
+		const become = "UPDATE pg_class SET relkind = '%c', relhasrules = %t, relispopulated = true WHERE oid = %d"
+		t.Uncheck, t.Recheck = fmt.Sprintf(become, 'r', false, t.OID), fmt.Sprintf(become, 'm', true, t.OID)
 	}
 	if row.Mute != "" {
 		t.Mute, t.Unmute = t.alter(row.Mute), t.alter(row.Unmute)
@@ -182,7 +207,9 @@ func readColumns(ctx context.Context, conn *pgx.Conn, tables map[uint32]*Table, 
 			Name: row.Name, Number: row.Number, TypeOID: row.Type, Modifier: row.Modifier, Always: row.Always,
 			Version: Version{row.XID, row.Default, row.Missing},
 		}
-		all.describe(&c)
+		if all.describe(&c); t.View && c.Type != c.Base {
+			c.Null, t.Code = fmt.Sprintf("(NULL::%s).%s", t.SQL(), server.Ident(c.Name)), true
+		}
 		t.Columns = append(t.Columns, c)
 	}
 	return nil

@@ -35,7 +35,9 @@ func (t *Table) Lineage() []Name { return append([]Name{t.Name}, t.Ancestors...)
 
 // Replicated returns the tables whose rows reach a standby.
 func (f Filter) Replicated(tables []*Table) []*Table {
-	return slices.DeleteFunc(slices.Clone(tables), func(t *Table) bool { return t.Unlogged || !f.Allows(t.Lineage()...) })
+	return slices.DeleteFunc(slices.Clone(tables), func(t *Table) bool {
+		return t.Unlogged || t.Unfilled || t.Sealed || !f.Allows(t.Lineage()...)
+	})
 }
 
 // Matches reports whether a pattern matches any of the names.

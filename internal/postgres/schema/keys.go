@@ -99,7 +99,7 @@ func (t *Table) column(number int16) int {
 }
 
 func (t *Table) adoptKey(index indexRow) bool {
-	if t.Key != nil || !index.Plain || !index.Key {
+	if t.Key != nil || t.View || !index.Plain || !index.Key {
 		return false
 	}
 	var key []KeyColumn

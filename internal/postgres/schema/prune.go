@@ -14,13 +14,13 @@ const danglingQuery = `
 	SELECT oid FROM pg_constraint WHERE contype = 'f'
 	  AND (confrelid = ANY ($1) OR EXISTS (SELECT FROM pg_partition_tree(confrelid) WHERE relid = ANY ($1)))`
 
-// The tables of extensions, whose rows are not replicated.
-const extensionTablesQuery = `SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'`
+// The tables of extensions, but for those whose rows are replicated.
+const extensionTablesQuery = `SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e' AND objid <> ALL ($1)`
 
 // prune removes the tables that the filter leaves out and all that depends on
 // them. One that a chosen table is built on stays, and will be empty.
 func (s *Schema) prune(ctx context.Context, conn *pgx.Conn, tables []*Table, filter Filter) error {
-	empty, err := server.Column[uint32](ctx, conn, extensionTablesQuery)
+	empty, err := server.Column[uint32](ctx, conn, extensionTablesQuery, OIDs(s.Tables))
 	if err != nil {
 		return err
 	}
@@ -43,6 +43,11 @@ func (s *Schema) prune(ctx context.Context, conn *pgx.Conn, tables []*Table, fil
 		allowed, known := chosen[name]
 		return allowed || (!known && filter.Allows(name))
 	})
+	views := map[uint32]bool{}
+	for _, o := range s.Objects {
+		views[o.OID] = views[o.OID] || o.Kind == "MATERIALIZED VIEW"
+	}
+	s.Tables = slices.DeleteFunc(s.Tables, func(t *Table) bool { return t.View && !t.Member && !views[t.OID] })
 	return nil
 }
 

@@ -16,12 +16,12 @@ import (
 type Schema struct {
 	// Objects come in an order in which they can be made.
 	Objects []*Object
-	// Tables are those whose rows are replicated.
+	// Tables are those whose rows are replicated, materialized views among them.
 	Tables []*Table
 	// Published has, for each of Tables, an id that changes if it ever leaves the publication.
 	Published []uint32
-	// Sequences are quoted and qualified.
-	Sequences []string
+	// Sequences are quoted and qualified. MemberSequences are those of extensions that count for the user.
+	Sequences, MemberSequences []string
 	// Roles are those that the objects mention.
 	Roles []string
 	// NotNulls are the constraints whose names pg_dump leaves to the server, which
@@ -31,6 +31,8 @@ type Schema struct {
 	Labels int64
 	// Populated lists the OIDs of the materialized views that hold rows.
 	Populated []uint32
+	// Versions has the name and version of each extension. A map would not encode alike each time.
+	Versions [][2]string
 	// SearchPath is what the application's functions expect.
 	SearchPath string
 	// Identities has, for each of Tables, the replica identity that the agent replaced, or "".
@@ -75,7 +77,7 @@ const labelsQuery = `
 	JOIN pg_namespace n ON n.oid = t.typnamespace WHERE ` + UserSchema
 
 const publishedQuery = `
-	SELECT coalesce(r.oid, 0) FROM unnest($1::oid[]) WITH ORDINALITY t (oid, n)
+	SELECT coalesce(r.oid, (SELECT oid FROM pg_class WHERE oid = t.oid AND relkind = 'm'), 0) FROM unnest($1::oid[]) WITH ORDINALITY t (oid, n)
 	LEFT JOIN (pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid AND p.pubname = '` + server.Name + `'
 	           AND r.prqual IS NULL AND r.prattrs IS NULL) ON r.prrelid = t.oid
 	ORDER BY t.n`
@@ -85,14 +87,15 @@ const publishedQuery = `
 const dumpLockWait = "500ms"
 
 // Read describes a database as the session's transaction, which
-// must be repeatable-read, sees it.
+// must be repeatable-read, sees it. That must hold no lock on a catalog, and is left with none: if a
+// VACUUM FULL waited for one, pg_dump would wait behind it, in a deadlock that the server cannot see.
 func Read(ctx context.Context, db *server.DB, conn *pgx.Conn, filter Filter) (*Schema, error) {
 	var (
 		s        Schema
 		snapshot string
 		archive  bytes.Buffer
 	)
-	if err := conn.QueryRow(ctx, searchPathQuery+`, pg_export_snapshot()`).Scan(&s.SearchPath, &snapshot); err != nil {
+	if err := conn.QueryRow(ctx, `SELECT pg_export_snapshot()`).Scan(&snapshot); err != nil {
 		return nil, err
 	}
 	err := db.Dump(ctx, &archive, "--format=custom", "--schema-only", "--no-publications", "--no-subscriptions",
@@ -105,18 +108,24 @@ func Read(ctx context.Context, db *server.DB, conn *pgx.Conn, filter Filter) (*S
 	}
 	s.Objects = slices.DeleteFunc(s.Objects, func(o *Object) bool { return o.Kind == "TRIGGER" && strings.HasSuffix(o.Name, " "+GuardTrigger) })
 	s.Objects = slices.DeleteFunc(s.Objects, func(o *Object) bool { return o.Kind == "EVENT TRIGGER" && strings.HasPrefix(o.Name, server.Name+"_") })
-	tables, err := ReadTables(ctx, conn)
-	if err != nil {
-		return nil, err
-	}
-	s.Tables = filter.Replicated(tables)
-	if err := s.complete(ctx, conn, tables, filter); err != nil {
-		return nil, fmt.Errorf("read the catalog: %w", err)
+	if err := server.Briefly(ctx, conn, func() error { return s.complete(ctx, conn, filter) }); err != nil {
+		return nil, fmt.Errorf("describe the schema: %w", err)
 	}
 	return &s, nil
 }
 
-func (s *Schema) complete(ctx context.Context, conn *pgx.Conn, tables []*Table, filter Filter) (err error) {
+func (s *Schema) complete(ctx context.Context, conn *pgx.Conn, filter Filter) error {
+	tables, err := ReadTablesAndViews(ctx, conn)
+	if err != nil {
+		return err
+	}
+	s.Tables = filter.Replicated(tables)
+	if s.SearchPath, err = SearchPath(ctx, conn); err != nil {
+		return err
+	}
+	if err := s.readExtensions(ctx, conn); err != nil {
+		return err
+	}
 	if err := s.prune(ctx, conn, tables, filter); err != nil {
 		return err
 	}
@@ -146,7 +155,7 @@ func (s *Schema) complete(ctx context.Context, conn *pgx.Conn, tables []*Table, 
 }
 
 // Published returns the id of each table's entry in the agent's publication,
-// or 0 if it has none that covers all its rows and columns.
+// or 0 if it has none that covers all its rows and columns. A materialized view needs none.
 func Published(ctx context.Context, conn *pgx.Conn, tables []*Table) ([]uint32, error) {
 	return server.Column[uint32](ctx, conn, publishedQuery, OIDs(tables))
 }
@@ -160,14 +169,4 @@ func (s *Schema) mentions(role string) bool {
 		}
 		return o.Owner == role
 	})
-}
-
-// Extensions returns the names of the extensions in use.
-func (s *Schema) Extensions() (names []string) {
-	for _, o := range s.Objects {
-		if o.Kind == "EXTENSION" {
-			names = append(names, o.Name)
-		}
-	}
-	return names
 }

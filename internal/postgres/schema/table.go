@@ -20,7 +20,7 @@ func (n Name) SQL() string { return server.Ident(n.Schema, n.Table) }
 // NameOf returns the name of a relation of the stream.
 func NameOf(r *change.Relation) Name { return Name{r.Schema, r.Name} }
 
-// Table is a table that holds rows of its own: an ordinary one or a partition.
+// Table is a table that holds rows of its own: an ordinary one, a partition or a materialized view.
 type Table struct {
 	Name
 	OID uint32
@@ -28,6 +28,11 @@ type Table struct {
 	Ancestors []Name
 	Owner     uint32
 	Unlogged  bool
+	// Member is set if it belongs to an extension.
+	Member bool
+	// View is set for a materialized view, which has no Key and is only ever filled whole. It is Unfilled
+	// while it cannot be read, and Sealed if its rows are [OfTheCatalog], or the role is no superuser and so cannot write them.
+	View, Unfilled, Sealed bool
 	// File changes when the table is rewritten or truncated.
 	File uint32
 	// Columns leaves out those that are generated, which Generated names.
@@ -61,6 +66,7 @@ type Table struct {
 	// Uncheck and Recheck, around a write and in its transaction, hold off CHECK
 	// constraints that may no longer pass for a row that the primary accepted, such
 	// as one on now(). They are empty if there is none, or the role is no superuser.
+	// A View cannot be written at all without them.
 	Uncheck, Recheck string
 }
 
@@ -79,6 +85,8 @@ type Column struct {
 	Inert bool
 	// Carrier is a string type from which no user has defined a cast to Base.
 	Carrier string
+	// Null, if set, is a NULL that passes for one of Type unchecked. An outer join puts those in a view.
+	Null string
 	// Always is set for GENERATED ALWAYS AS IDENTITY, which UPDATE cannot set.
 	Always bool
 	// Version changes when the column is altered, even to what it was.
@@ -104,7 +112,15 @@ type KeyColumn struct {
 func (c Column) UserDefined() bool { return c.TypeOID >= firstUserOID }
 
 // Parse returns SQL that turns text into a value of the column.
-func (c Column) Parse(text string) string { return text + "::" + c.Carrier + "::" + c.Type }
+func (c Column) Parse(text string) string { return c.Cast(text + "::" + c.Carrier) }
+
+// Cast returns SQL that makes a value one of the column's type.
+func (c Column) Cast(value string) string {
+	if c.Null == "" {
+		return value + "::" + c.Type
+	}
+	return fmt.Sprintf("CASE WHEN pg_catalog.num_nulls(%s)::pg_catalog.bool THEN %s ELSE %[1]s::%[3]s END", value, c.Null, c.Type)
+}
 
 // Stored returns SQL for the column of the table called t, without its domains.
 func (c Column) Stored() string {
@@ -113,6 +129,14 @@ func (c Column) Stored() string {
 	}
 	return "t." + server.Ident(c.Name) + "::" + c.Base
 }
+
+// Prefilled reports whether a standby gets the table with its indexes, or even rows, in place,
+// since it does not make it by CREATE TABLE.
+func (t *Table) Prefilled() bool { return t.Member || t.View }
+
+// Lock returns a statement that keeps the table from being rewritten or altered. LOCK TABLE would
+// refuse a view, and a query that is planned may run the owner's code. This one is only parsed.
+func (t *Table) Lock() string { return "WITH unused AS (SELECT FROM ONLY " + t.SQL() + ") SELECT" }
 
 // Each joins what fn returns for every column.
 func (t *Table) Each(fn func(i int, c Column) string) string {
@@ -161,6 +185,16 @@ func (t *Table) KeyIn() string {
 	}
 	return fmt.Sprintf("EXISTS (SELECT FROM (SELECT %s) u WHERE %s)", strings.Join(arrays, ", "),
 		t.KeyIs(func(i int, _ KeyColumn) string { return fmt.Sprintf("u.k%d", i) }))
+}
+
+// Owners returns the owner of each table that can be written.
+func Owners(tables []*Table) (owners []uint32) {
+	for _, t := range tables {
+		if !t.Sealed {
+			owners = append(owners, t.Owner)
+		}
+	}
+	return owners
 }
 
 // OIDs returns the OID of each table.

@@ -121,7 +121,7 @@ func (db *DB) onControl(ctx context.Context, fn func(context.Context, *pgx.Conn)
 }
 
 func enlist(ctx context.Context, conn *pgx.Conn) error {
-	return Exec(ctx, conn, fmt.Sprintf(`SELECT pg_advisory_lock_shared(%d, %d)`, lockSpace, workerLock))
+	return Exec(ctx, conn, fmt.Sprintf(`SELECT pg_catalog.pg_advisory_lock_shared(%d, %d)`, lockSpace, workerLock))
 }
 
 // Evict returns once no working session of this agent or an earlier one is

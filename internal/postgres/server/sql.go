@@ -59,6 +59,20 @@ func RepeatableRead(ctx context.Context, conn *pgx.Conn, fn func() error) error 
 	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(pgx.Tx) error { return fn() })
 }
 
+// Briefly calls fn, which only reads, in the session's transaction, and then gives up the locks that it took.
+func Briefly(ctx context.Context, conn *pgx.Conn, fn func() error) error {
+	if err := Exec(ctx, conn, "SAVEPOINT brief"); err != nil {
+		return err
+	}
+	if err := fn(); err != nil {
+		return err
+	}
+	return Exec(ctx, conn, "ROLLBACK TO brief", "RELEASE brief")
+}
+
+// Superuser reports whether the session's role is one.
+func Superuser(conn *pgx.Conn) bool { return conn.PgConn().ParameterStatus("is_superuser") == "on" }
+
 // Code returns the SQLSTATE of an error, or "" if the server did not send it.
 func Code(err error) string {
 	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {

@@ -91,7 +91,8 @@ func (t *Target) chooseBasis(ctx context.Context, conn *pgx.Conn) ([]bucketed, e
 	if err != nil {
 		return nil, err
 	}
-	tables = schema.Filter{}.Replicated(tables)
+	// Those of an extension are sent whole, since it may yet be made anew with rows in them.
+	tables = slices.DeleteFunc(schema.Filter{}.Replicated(tables), (*schema.Table).Prefilled)
 	rows, err := digest.Estimate(ctx, conn, tables)
 	if err != nil {
 		return nil, err

@@ -56,6 +56,10 @@ func (t *Target) finish(ctx context.Context, history stream.History, end stream.
 	if err := t.swapAll(ctx, l, work); err != nil {
 		return err
 	}
+	copied, err := t.settleViews(ctx, l, seen, work)
+	if err != nil {
+		return err
+	}
 	restorer := restore.Restorer{DB: t.db, Schema: l.schema, Work: work, Logger: t.opts.Logger}
 	if err := restorer.Indexes(ctx); err != nil {
 		return err
@@ -63,11 +67,14 @@ func (t *Target) finish(ctx context.Context, history stream.History, end stream.
 	if err := t.catchUp(ctx, history, end, seen, work); err != nil {
 		return fmt.Errorf("replay the changes made during the copy: %w", err)
 	}
-	if err := restorer.Complete(ctx); err != nil {
+	if err := restorer.Complete(ctx, copied); err != nil {
 		return err
 	}
 	if err := t.db.Do(ctx, "record that the copy is finished", work, func(conn *pgx.Conn) error {
 		if err := ddl.Mirror(ctx, conn); err != nil {
+			return err
+		}
+		if err := server.ExecEach(ctx, conn, dropStages); err != nil { // of the views that could not be written
 			return err
 		}
 		return server.Exec(ctx, conn, "BEGIN", "TRUNCATE "+copyTables, "UPDATE "+stateTable+" SET copying = false", durably)
@@ -77,6 +84,25 @@ func (t *Target) finish(ctx context.Context, history stream.History, end stream.
 	t.state.copying, t.state.resync, t.loading, t.basis = false, nil, nil, basis{}
 	history.Keep(t.state.position)
 	return nil
+}
+
+// settleViews returns the views that get the primary's rows. One that was refreshed after its snapshot
+// may have been read in part, or ahead of its time, so it is left unreadable until its rows are replayed.
+func (t *Target) settleViews(ctx context.Context, l *loading, seen *seen, work *watchdog.Work) (copied []schema.Name, err error) {
+	for _, view := range l.staging.here {
+		if !view.View || view.Sealed {
+			continue
+		}
+		if copied = append(copied, view.Name); !seen.tables[view.Name].refilled {
+			continue
+		}
+		if err := t.db.Do(ctx, "empty "+view.String(), work, func(conn *pgx.Conn) error {
+			return server.Exec(ctx, conn, "REFRESH MATERIALIZED VIEW "+view.SQL()+" WITH NO DATA")
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return copied, nil
 }
 
 func (t *Target) catchUp(ctx context.Context, history stream.History, end stream.Position, seen *seen, work *watchdog.Work) error {

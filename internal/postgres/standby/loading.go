@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -43,7 +44,7 @@ func (t *Target) load(ctx context.Context, work *watchdog.Work) (*loading, error
 		if l.schema, err = readSchema(ctx, conn); err != nil {
 			return err
 		}
-		tables, err := schema.ReadTables(ctx, conn)
+		tables, err := schema.ReadTablesAndViews(ctx, conn)
 		if err != nil {
 			return err
 		}
@@ -52,7 +53,9 @@ func (t *Target) load(ctx context.Context, work *watchdog.Work) (*loading, error
 			byName[table.Name] = table
 		}
 		for _, table := range l.schema.Tables {
-			if byName[table.Name] == nil {
+			if err := fits(table, byName[table.Name]); err != nil {
+				return err
+			} else if byName[table.Name] == nil {
 				return fmt.Errorf("%w: the table %s is gone from the standby", copy.ErrStalePlan, table.Name)
 			}
 			l.here = append(l.here, byName[table.Name])
@@ -66,6 +69,28 @@ func (t *Target) load(ctx context.Context, work *watchdog.Work) (*loading, error
 	}
 	t.loading = l
 	return l, nil
+}
+
+// fits fails for an extension's table that the standby cannot hold. The agent did not make it, so no new copy would help.
+func fits(sent, here *schema.Table) error {
+	const leaveOut = ", or list it in tables.exclude on the primary"
+	shape := func(t *schema.Table) (columns []string) {
+		for _, c := range t.Columns {
+			columns = append(columns, fmt.Sprint(c.Name, " ", c.Type, " ", c.Modifier))
+		}
+		slices.Sort(columns)
+		return columns
+	}
+	switch {
+	case !sent.Member:
+	case here == nil:
+		return fmt.Errorf("%s belongs to an extension, and is absent here or the agent's role may not write it: "+
+			"install the primary's version and make the role a member of its owner"+leaveOut, sent.Name)
+	case !slices.Equal(shape(sent), shape(here)):
+		return fmt.Errorf("%s belongs to an extension, and has other columns here than on the primary: "+
+			"give both the same version, and the same alterations"+leaveOut, sent.Name)
+	}
+	return nil
 }
 
 func readSchema(ctx context.Context, conn *pgx.Conn) (*schema.Schema, error) {

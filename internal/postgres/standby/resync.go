@@ -133,15 +133,15 @@ func (t *Target) giveUpResync(ctx context.Context, cause error, work *watchdog.W
 	return fmt.Errorf("%w: the database will be copied whole: %w", copy.ErrStalePlan, cause)
 }
 
-// keep queues the record of which of the schema's tables are kept, and reports
-// whether the primary was told of one that is not.
+// keep queues the record of which of the schema's tables are kept, and reports whether the
+// primary was told of one that is not. Even a first copy keeps those that it cannot load directly.
 func (t *Target) keep(batch *pgx.Batch, s *schema.Schema, kept []schema.Name) (misled bool) {
 	isKept := map[schema.Name]bool{}
 	for _, name := range kept {
 		isKept[name] = true
 	}
 	for i, table := range s.Tables {
-		if isKept[table.Name] {
+		if isKept[table.Name] || table.Prefilled() {
 			batch.Queue(`INSERT INTO `+keptTable+` VALUES ($1, $2, $3)`, i, table.Schema, table.Table)
 		} else if _, told := t.basis.told[table.Name]; told {
 			misled = true
@@ -150,7 +150,7 @@ func (t *Target) keep(batch *pgx.Batch, s *schema.Schema, kept []schema.Name) (m
 	return misled
 }
 
-// keptRow is a table that a resync keeps.
+// keptRow is a table that a copy keeps.
 type keptRow struct {
 	// Number is its index in the primary's schema.
 	Number        int

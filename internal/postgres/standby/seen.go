@@ -7,6 +7,7 @@ import (
 
 	"github.com/replagent/replagent/copy"
 	"github.com/replagent/replagent/internal/postgres/change"
+	"github.com/replagent/replagent/internal/postgres/ddl"
 	"github.com/replagent/replagent/internal/postgres/mvcc"
 	"github.com/replagent/replagent/internal/postgres/schema"
 	"github.com/replagent/replagent/internal/postgres/transfer"
@@ -17,6 +18,8 @@ import (
 // seen decides which changes the copy of each table already has.
 type seen struct {
 	tables map[schema.Name]*seenTable
+	// views has the materialized views among them, by the primary's OID, which a rename does not change.
+	views  map[uint32]*seenTable
 	newest mvcc.Snapshot
 }
 
@@ -24,6 +27,8 @@ type seenTable struct {
 	snapshot mvcc.Snapshot
 	// truncations counts those still to be replayed.
 	truncations int
+	// refilled is set for a view that is refreshed at any time before the copy's end, even after a schema change.
+	refilled bool
 }
 
 func newSeen(cursor copy.Cursor, s *schema.Schema) (*seen, error) {
@@ -35,9 +40,12 @@ func newSeen(cursor copy.Cursor, s *schema.Schema) (*seen, error) {
 	if err != nil || len(snapshots) != len(s.Tables) {
 		return nil, errors.Join(copy.ErrStalePlan, err)
 	}
-	all := &seen{tables: map[schema.Name]*seenTable{}}
+	all := &seen{tables: map[schema.Name]*seenTable{}, views: map[uint32]*seenTable{}}
 	for i, t := range s.Tables {
 		all.tables[t.Name] = &seenTable{snapshot: snapshots[i]}
+		if t.View {
+			all.views[t.OID] = all.tables[t.Name]
+		}
 		if all.newest.Before(snapshots[i]) {
 			all.newest = snapshots[i]
 		}
@@ -60,6 +68,12 @@ func (s *seen) foresee(ctx context.Context, history stream.History, from, end st
 			if upTo == end {
 				upTo = before
 			}
+		case change.Refresh:
+			oid, err := ddl.Fills(record)
+			if view := s.views[oid]; view != nil && !view.snapshot.Sees(record.XID) {
+				view.refilled = true
+			}
+			return err
 		case change.Begin:
 			if !s.newest.IsZero() && s.newest.Sees(record.XID) {
 				lastSeen = before
@@ -88,7 +102,7 @@ func (s *seen) foresee(ctx context.Context, history stream.History, from, end st
 // the tables for which it must not.
 func (s *seen) keep(record *change.Record) bool {
 	if record.Kind == change.Refresh {
-		return false // every view is filled afterwards
+		return false // its rows follow, or else the view is refreshed at the end
 	}
 	if record.Relation != nil {
 		t := s.tables[schema.NameOf(record.Relation)]

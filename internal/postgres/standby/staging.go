@@ -44,7 +44,7 @@ func stageOf(t *schema.Table, number int) *schema.Table {
 		if !c.Inert {
 			c.Base, c.Carrier = "pg_catalog.text", "pg_catalog.text"
 		}
-		c.Type = c.Base
+		c.Type, c.Null = c.Base, ""
 		stage.Columns = append(stage.Columns, c)
 	}
 	return stage

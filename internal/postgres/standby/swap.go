@@ -1,9 +1,13 @@
 package standby
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -45,8 +49,10 @@ type swap struct {
 func (t *Target) swapAll(ctx context.Context, l *loading, work *watchdog.Work) error {
 	var swaps []swap
 	if err := t.db.Do(ctx, "find the tables to mend", work, func(conn *pgx.Conn) (err error) {
-		swaps, err = l.swaps(ctx, conn)
-		return err
+		if swaps, err = l.swaps(ctx, conn); err != nil || len(swaps) == 0 {
+			return err
+		}
+		return owner.Admit(ctx, conn, schema.Owners(slices.Collect(maps.Values(l.staging.here))))
 	}); err != nil {
 		return err
 	}
@@ -88,7 +94,7 @@ func (l *loading) swaps(ctx context.Context, conn *pgx.Conn) (swaps []swap, err 
 		if set, ok := stale[k.Number]; ok && !k.Cleared {
 			s.stale = &set
 		}
-		if !k.Swapped && (stages[i] || s.stale == nil || s.stale.Len() > 0) {
+		if !k.Swapped && !s.here.Sealed && (stages[i] || s.stale == nil || s.stale.Len() > 0) {
 			swaps = append(swaps, s)
 		}
 	}
@@ -117,7 +123,9 @@ func (t *Target) swap(ctx context.Context, conn *pgx.Conn, s swap, path string, 
 		return err
 	}
 	if removed > 0 {
-		if err := t.aside.rows(t.state.resync, s.real.Name, t.opts.Logger, work, func(out io.Writer) error {
+		// A first copy finds rows only in an extension that was there before it.
+		during := cmp.Or(t.state.resync, &resync{Reason: copy.ReasonEmpty, Began: time.Now()})
+		if err := t.aside.rows(during, s.real.Name, t.opts.Logger, work, func(out io.Writer) error {
 			_, err := conn.PgConn().CopyTo(ctx, out, "COPY "+lostTable+" TO STDOUT (FORMAT csv, HEADER)")
 			return err
 		}); err != nil {
@@ -127,7 +135,7 @@ func (t *Target) swap(ctx context.Context, conn *pgx.Conn, s swap, path string, 
 	err := server.Exec(ctx, conn, s.here.Recheck, "DROP VIEW "+stagedView+", "+forgottenView,
 		"DROP TABLE "+surplusTable+", "+lostTable+", "+s.stage.SQL(),
 		fmt.Sprintf("UPDATE %s SET swapped = true WHERE number = %d", keptTable, s.number), "COMMIT")
-	if err == nil && removed+added > 0 {
+	if err == nil && removed+added > 0 && t.state.resync != nil {
 		t.opts.Logger.Info("mended a table", "table", s.real.String(), "rows_removed", removed, "rows_added", added)
 	}
 	return err
@@ -148,17 +156,22 @@ func (s swap) statements() string {
 		value := "(t.whole)." + server.Ident(c.Name)
 		if !c.Inert {
 			value = c.Parse(value)
+		} else if c.Null != "" {
+			value = c.Cast(value)
 		}
 		staged += ", " + value + " AS " + server.Ident(c.Name)
 	}
 	staged += " FROM " + stagedView + " t"
 
+	values := t.Each(func(_ int, c schema.Column) string { return "t." + server.Ident(c.Name) })
+	if t.View { // whose old rows nobody needs
+		return fmt.Sprintf("DELETE FROM ONLY %s; INSERT INTO %s SELECT %s FROM (%s) t;", t.SQL(), t.Target(), values, staged)
+	}
 	sql := fmt.Sprintf(findSurplus, stale, hash, staged)
 	printed := t.Each(func(_ int, c schema.Column) string {
 		return fmt.Sprintf("CASE WHEN pg_catalog.num_nonnulls(t.%s)::pg_catalog.bool THEN pg_catalog.concat(t.%[1]s) END", server.Ident(c.Name))
 	})
 	sql += fmt.Sprintf("INSERT INTO %s SELECT %s FROM ONLY %s t, %s u WHERE %s 1;", lostTable, printed, t.SQL(), surplusTable, chosen)
-	values := t.Each(func(_ int, c schema.Column) string { return "t." + server.Ident(c.Name) })
 	return sql + fmt.Sprintf("DELETE FROM ONLY %s t USING %s u WHERE %s 1;", t.SQL(), surplusTable, chosen) +
 		fmt.Sprintf("INSERT INTO %s OVERRIDING SYSTEM VALUE SELECT %s FROM (%s) t, %s u WHERE %s -1;", t.Target(), values, staged, surplusTable, chosen)
 }

@@ -36,6 +36,8 @@
 // finds the table empty. Such a table lacks rows that its snapshot had, so
 // replay skips every change to a table that a later TRUNCATE wipes out.
 //
+// A materialized view is a table with no key, and each refresh a TRUNCATE with its rows.
+//
 // No snapshot of a copy sees a schema change that follows its start. So the
 // standby replays up to the first such change, and applies the rest as a finished
 // replica. A change that keeps a table from being read as it was ends the plan.

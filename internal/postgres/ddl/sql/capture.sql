@@ -138,11 +138,13 @@ DECLARE
   touched jsonb[];
   objects jsonb[];
   keys jsonb[] := '{}';
+  configured oid[] := CASE WHEN tag IN ('CREATE EXTENSION', 'ALTER EXTENSION') THEN replagent.configured(tag, fresh) ELSE '{}' END;
 BEGIN
   -- Under an old snapshot, a row that another transaction has replaced since shows beside this one's own.
   FOR t IN SELECT DISTINCT ON (c.oid) c.oid, count(*) OVER (PARTITION BY c.oid) > 1 AS overtaken, c.relkind, c.relpersistence, c.relfilenode, c.reltablespace, ARRAY[n.nspname::text, c.relname::text] AS names, before -> 'tables' -> c.oid::text AS was
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE c.oid = ANY (scope) AND c.relkind IN ('r', 'p') AND replagent.is_users(n.nspname) AND NOT replagent.is_member(c.tableoid, c.oid)
+    WHERE c.oid = ANY (scope) AND c.relkind IN ('r', 'p') AND replagent.is_users(n.nspname)
+      AND (NOT replagent.is_member(c.tableoid, c.oid) OR c.oid IN (SELECT unnest(extconfig) FROM pg_extension))
       AND (replagent.filtered() OR c.oid = ANY (claimed) OR age(c.xmin) <= 0 OR c.oid IN (SELECT object FROM replagent.reported())
         OR EXISTS (SELECT FROM pg_publication_rel WHERE (prrelid, prpubid) = (0, c.oid))
         OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND age(xmin) <= 0)
@@ -231,25 +233,22 @@ BEGIN
     WHERE k -> 'deep' = 'true');
 
   IF steps <> '{}' OR cleared <> '{}' OR objects <> '{}' THEN
-    PERFORM replagent.send(jsonb_build_object('cleared', cleared, 'steps', steps), objects);
+    -- An extension's script must not meet the rows that it has just written on the primary.
+    PERFORM replagent.send(jsonb_build_object('cleared', cleared || replagent.table_names(configured), 'steps', steps), objects);
   END IF;
   PERFORM replagent.send_rows(f) FROM unnest(filled) f WHERE pg_relation_size(f) > 0;
-  PERFORM replagent.send(CASE tag WHEN 'CREATE MATERIALIZED VIEW' THEN replagent.refreshing() ELSE '{}' END, keys);
+  PERFORM replagent.send('{}', keys);
+  IF tag = 'CREATE MATERIALIZED VIEW' THEN
+    PERFORM replagent.record_refresh(false);
+  END IF;
+  -- Another access method leaves the same rows, but none that a copy's snapshot can see.
+  PERFORM replagent.send_view(oid, '{}') FROM pg_class
+    WHERE oid = ANY (scope) AND CASE WHEN relam <> (before -> 'methods' ->> oid::text)::oid THEN replagent.sends(oid) END;
+  PERFORM replagent.refill(configured);
   PERFORM replagent.vouch(settled || ARRAY(SELECT DISTINCT (o ->> 1)::oid FROM unnest(touched) o WHERE (o ->> 0)::oid = 'pg_class'::regclass));
   -- What an old snapshot hid from the descriptions, the audit puts right.
   INSERT INTO replagent.log (kind, body) SELECT 'doubt', array_agg(DISTINCT (o ->> 1)::oid)::text FROM unnest(touched) o WHERE NOT fresh HAVING count(*) > 0;
 END $$;
-
-CREATE OR REPLACE FUNCTION replagent.refreshing() RETURNS jsonb LANGUAGE sql AS $$
-  SELECT jsonb_build_object('refreshed', jsonb_agg(c.oid::regclass::text) FILTER (WHERE relispopulated),
-    'steps', jsonb_agg(replagent.step(format('REFRESH MATERIALIZED VIEW %s WITH NO DATA', c.oid::regclass))) FILTER (WHERE NOT relispopulated))
-  FROM replagent.reported() JOIN pg_class c ON (c.tableoid, c.oid, c.relkind) = (class, object, 'm')
-$$;
-
--- To refresh a view that had rows already changes no schema, and so does not concern a copy.
-CREATE OR REPLACE FUNCTION replagent.record_refresh(was_populated bool) RETURNS void LANGUAGE sql AS $$
-  SELECT replagent.write(CASE WHEN was_populated AND r -> 'steps' = 'null' THEN 'refresh' ELSE 'command' END, r::text) FROM replagent.refreshing() r
-$$;
 
 -- What decides a table's replica identity.
 CREATE OR REPLACE FUNCTION replagent.key(relation oid) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
@@ -296,6 +295,7 @@ BEGIN
     'tables', (SELECT jsonb_object_agg(oid, jsonb_build_object('file', relfilenode, 'persistence', relpersistence, 'tablespace', reltablespace,
         'key', replagent.key(oid), 'needed', replagent.filtered() AND replagent.needed(oid)) ORDER BY age(xmin) DESC)
       FROM pg_class WHERE oid = ANY (scope) AND relkind IN ('r', 'p')),
+    'methods', (SELECT jsonb_object_agg(oid, relam) FROM pg_class WHERE oid = ANY (scope) AND relkind = 'm'),
     'free indexes', (SELECT jsonb_object_agg(c.oid, c.relname) FROM pg_class c JOIN pg_index ON indexrelid = c.oid
       WHERE c.oid = ANY (scope) AND indisunique AND tg_tag = 'ALTER TABLE'
         AND NOT EXISTS (SELECT FROM pg_constraint WHERE (conrelid, conindid) = (indrelid, c.oid) AND contype IN ('p', 'u'))));
@@ -311,11 +311,11 @@ CREATE OR REPLACE FUNCTION replagent.record_drops(tag text, steps jsonb[], keyed
 DECLARE
   bereft oid[];
 BEGIN
-  -- ALTER TABLE may give the table another key before it ends.
-  IF keyed AND tag <> 'ALTER TABLE' THEN
+  -- ALTER TABLE may give the table another key before it ends. In an extension's script, its end goes unnoticed.
+  IF keyed THEN
     bereft := ARRAY(SELECT DISTINCT c.oid FROM pg_locks l JOIN pg_class c ON c.oid = l.relation JOIN pg_publication_rel ON prrelid = c.oid
       WHERE l.pid = pg_backend_pid() AND l.mode IN ('AccessExclusiveLock', 'ShareUpdateExclusiveLock') AND prpubid = replagent.publication()
-        AND c.relreplident <> 'f' AND NOT EXISTS (
+        AND (tag <> 'ALTER TABLE' OR replagent.is_member(c.tableoid, c.oid)) AND c.relreplident <> 'f' AND NOT EXISTS (
           SELECT FROM pg_index WHERE indrelid = c.oid AND CASE c.relreplident WHEN 'd' THEN indisprimary ELSE indisreplident END));
     PERFORM replagent.settle(t, false) FROM unnest(bereft) t;
   END IF;
