@@ -117,9 +117,11 @@ func (r Record) Voters() []Member {
 
 // Majority returns the greatest value that a majority of the voters reach.
 func Majority[T any](r Record, of func(NodeID) T, compare func(a, b T) int) (reached T) {
-	var values []T
-	for _, voter := range r.Voters() {
-		values = append(values, of(voter.ID))
+	values := make([]T, 0, MaxVoters)
+	for _, member := range r.Members {
+		if member.Voter {
+			values = append(values, of(member.ID))
+		}
 	}
 	if len(values) == 0 {
 		return reached
