@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/stretchr/testify/require"
 	_ "modernc.org/sqlite" // The application's driver.
@@ -24,7 +23,7 @@ type DB struct {
 	Path string
 
 	t      harness.T
-	shared func() *sql.DB
+	shared *sql.DB
 }
 
 // New names a file in a directory of its own.
@@ -36,7 +35,8 @@ func New(t harness.T) *DB {
 // At returns the file at path.
 func At(t harness.T, path string) *DB {
 	db := &DB{Path: path, t: t}
-	db.shared = sync.OnceValue(func() *sql.DB { return db.Open("busy_timeout(60000)", "synchronous(normal)") })
+	// It connects at its first use, but is made here so that it is closed after every load has stopped.
+	db.shared = db.Open("busy_timeout(60000)", "synchronous(normal)")
 	return db
 }
 

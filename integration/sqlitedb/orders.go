@@ -52,7 +52,7 @@ func (db *DB) Fill(size int64) {
 // so that a running copy has some behind its cursor and some ahead.
 func (db *DB) Write(ctx context.Context, n int) error {
 	const scattered = "1 + ?1 * %d %% (SELECT max(id) FROM orders)"
-	tx, err := db.shared().BeginTx(ctx, nil)
+	tx, err := db.shared.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (db *DB) Bulk(size int64) {
 // error if it sees only part of one or misses an earlier one.
 func (db *DB) Written(ctx context.Context) (int, error) {
 	var newest, rows int
-	err := db.shared().QueryRowContext(ctx, "SELECT n, (SELECT count(*) FROM writes) FROM newest").Scan(&newest, &rows)
+	err := db.shared.QueryRowContext(ctx, "SELECT n, (SELECT count(*) FROM writes) FROM newest").Scan(&newest, &rows)
 	if err == nil && rows != newest {
 		err = fmt.Errorf("%w: %d as the newest, and the rows of %d", scenario.ErrTorn, newest, rows)
 	}
