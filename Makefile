@@ -16,9 +16,9 @@ RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race $(UNWATCHED),$(warning
 # Finds or installs the PostgreSQL servers. With the variable set, no test skips for want of one.
 WITH_POSTGRESQL = dirs=$$(.ci/postgresql) && REPLAGENT_TEST_PG_DIRS=$$dirs
 
-# Tests wait about as much as they compute, so a small machine runs one more at a time than it has processors.
+# Tests wait about as much as they compute, so a small machine runs one more test and package at a time than it has processors.
 # make lint runs go vet.
-TEST = $(WITH_POSTGRESQL) .ci/test $(RACE) -vet=off -parallel $$(($$(nproc) + 1))
+TEST = $(WITH_POSTGRESQL) .ci/test $(RACE) -vet=off -p $$(($$(nproc) + 1)) -parallel $$(($$(nproc) + 1))
 
 # Packages start in this order. Those that use one processor run beside the longest, and not alone at the end.
 TESTED := ./integration/postgres ./internal/postgres ./ha ./replication ./...

@@ -45,18 +45,17 @@ func Until(t T, what string, holds func() bool) {
 // Retry waits until attempt succeeds, and otherwise fails with its last error.
 func Retry(t T, what string, attempt func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
-	for {
+	for first := time.Now(); ; {
 		began := time.Now()
 		err := attempt()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
+		if time.Since(first) > Patience {
 			require.FailNow(t, fmt.Sprintf("waited %s for %s: %v", Patience, what, err))
 		}
-		// A costly attempt must not starve the processes that it waits for.
-		time.Sleep(min(max(pollInterval, 2*time.Since(began)), time.Second/2))
+		// Neither a costly attempt nor a long wait may starve the processes that it waits for.
+		time.Sleep(min(max(pollInterval, 2*time.Since(began), min(time.Since(first)/10, 5*pollInterval)), time.Second/2))
 	}
 }
 

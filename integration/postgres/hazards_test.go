@@ -47,7 +47,7 @@ func TestChangesThatUndoThemselvesLeaveNoSilentDifference(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p := newPair(t).plain().replicate(`CREATE TYPE mood AS ENUM ('low', 'high');
+			p := newPair(t).replicate(`CREATE TYPE mood AS ENUM ('low', 'high');
 				CREATE TABLE t(id int PRIMARY KEY, a text, b text, m mood); CREATE TABLE other (LIKE t INCLUDING ALL);
 				INSERT INTO t VALUES (1, 'a', 'b', 'low');`)
 			p.stopPrimary()

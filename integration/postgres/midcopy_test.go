@@ -129,8 +129,8 @@ func TestChangesBehindAndAheadOfAHeldCopyArrive(t *testing.T) {
 				t.Parallel()
 				p := newPair(t)
 				// Each interruption is watched for races in a third of the cases.
-				if (n+m)%3 != 0 {
-					p.plain()
+				if (n+m)%3 == 0 {
+					p.primaryOptions.Plain, p.standbyOptions.Plain = false, false
 				}
 				p.source.Script(t, c.schema)
 				p.startAndHoldCopy()
@@ -165,7 +165,7 @@ func TestCopyIsExactInALaterTransactionEpoch(t *testing.T) {
 	server.Stop(t)
 	server.ResetWAL(t, "--epoch=3")
 	server.Start(t)
-	p := newPairOn(t, server, sharedTarget(t)).plain()
+	p := newPairOn(t, server, sharedTarget(t))
 	p.source.Script(t, numbers+"CREATE TABLE log(a int);")
 	p.startAndHoldCopy()
 

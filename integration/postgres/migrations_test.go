@@ -75,7 +75,7 @@ func TestMigrationsMadeDuringTheFirstCopyFollow(t *testing.T) {
 func TestMigrationsFollowFromTheOldestVersionToTheNewest(t *testing.T) {
 	t.Parallel()
 	all := inOwnSchemas(readShapes(t, "migrations.sql"))
-	p := newPairOn(t, pgtest.Start(t, pgtest.Options{Version: pgtest.OldestVersion}), pgtest.Start(t, pgtest.Options{Version: pgtest.NewestVersion})).plain()
+	p := newPairOn(t, pgtest.Start(t, pgtest.Options{Version: pgtest.OldestVersion}), pgtest.Start(t, pgtest.Options{Version: pgtest.NewestVersion}))
 	p.replicate(all.schema)
 
 	p.source.Script(t, all.change)
@@ -90,7 +90,7 @@ func TestMigrationsFollowFromTheOldestVersionToTheNewest(t *testing.T) {
 
 func TestReadersNeverSeeARewriteHalfDone(t *testing.T) {
 	t.Parallel()
-	p := newPair(t).plain().replicate(numbers)
+	p := newPair(t).replicate(numbers)
 	reader := p.target.Connect(t)
 	for round := range 2 {
 		before := strconv.Itoa(round)

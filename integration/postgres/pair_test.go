@@ -43,19 +43,14 @@ func newPairOn(t *testing.T, source, target *pgtest.Server, createOptions ...str
 	return pairOf(t, source.CreateDatabase(t, createOptions...), target.CreateDatabase(t, createOptions...))
 }
 
+// pairOf leaves the race detector out of both agents, except in a long run. These tests are about what the
+// servers end up holding. The scenarios, and the engine's own tests, run the same goroutines under it.
 func pairOf(t *testing.T, source, target pgtest.Database) *pair {
 	return &pair{
 		t: t, source: source, target: target,
-		primaryOptions: harness.Options{DB: source.URL(), Settings: harness.QuickReconnect()},
-		standbyOptions: harness.Options{DB: target.URL(), Settings: harness.QuickReconnect()},
+		primaryOptions: harness.Options{DB: source.URL(), Settings: harness.QuickReconnect(), Plain: !testrun.Long()},
+		standbyOptions: harness.Options{DB: target.URL(), Settings: harness.QuickReconnect(), Plain: !testrun.Long()},
 	}
-}
-
-// plain leaves the race detector out of both agents, except in a long run. It is for
-// a test that is dear under it, and whose goroutines other tests watch already.
-func (p *pair) plain() *pair {
-	p.primaryOptions.Plain, p.standbyOptions.Plain = !testrun.Long(), !testrun.Long()
-	return p
 }
 
 func (p *pair) startPrimary() {

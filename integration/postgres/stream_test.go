@@ -93,7 +93,7 @@ func TestTransactionBegunBeforeARestartArrives(t *testing.T) {
 
 func TestChangesNotYetAppliedSurviveTheDeathOfBothAgents(t *testing.T) {
 	t.Parallel()
-	p := newPair(t).plain().replicate(numbers)
+	p := newPair(t).replicate(numbers)
 	unlock := p.lockTarget()
 	end := p.source.Query(t, "BEGIN; UPDATE t SET v = 1; COMMIT; SELECT pg_current_wal_lsn()")
 	p.awaitLockWait()
@@ -112,7 +112,7 @@ func TestChangesNotYetAppliedSurviveTheDeathOfBothAgents(t *testing.T) {
 func TestBlockedStandbyDoesNotStarveTheWalSender(t *testing.T) {
 	t.Parallel()
 	const timeout = 3 * time.Second
-	p := newPairOn(t, ownServer(t, fmt.Sprint("wal_sender_timeout = ", timeout.Milliseconds())), sharedTarget(t)).plain().replicate(numbers)
+	p := newPairOn(t, ownServer(t, fmt.Sprint("wal_sender_timeout = ", timeout.Milliseconds())), sharedTarget(t)).replicate(numbers)
 	sender := p.source.Query(t, "SELECT active_pid"+ownSlot)
 	require.NotEmpty(t, sender)
 	unlock := p.lockTarget()
@@ -162,7 +162,7 @@ func TestLargeTransactionAppearsAtOnce(t *testing.T) {
 
 func TestApplyDoesNotDeadlockOnANarrowConnection(t *testing.T) {
 	t.Parallel()
-	p := newPair(t).plain()
+	p := newPair(t)
 	toTarget := proxy.Start(t, p.target.Server.Addr())
 	p.standbyOptions.DB = strings.Replace(p.target.URL(), p.target.Server.Addr(), toTarget.Addr(), 1)
 	// A second unique index forbids merging changes, and each one draws a notice.

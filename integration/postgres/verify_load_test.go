@@ -41,7 +41,7 @@ func TestVerifyAndRepairAreExactUnderPgbenchWithATransactionLeftOpen(t *testing.
 func TestVerifyFindsPagilaEqualOnALaterVersion(t *testing.T) {
 	t.Parallel()
 	script := readSample(t, "pagila/pagila-schema.sql") + readSample(t, "pagila/pagila-data.sql")
-	p := newPairOn(t, pgtest.Start(t, pgtest.Options{Version: 15}), sharedTarget(t)).plain().replicate(script)
+	p := newPairOn(t, pgtest.Start(t, pgtest.Options{Version: 15}), sharedTarget(t)).replicate(script)
 
 	require.Empty(t, findings(p.verify().Differences))
 }
@@ -54,7 +54,7 @@ func TestRepairRestoresAwkwardShapesInPlace(t *testing.T) {
 		return regexp.MustCompile(`EXTENSION|SCHEMA|public\.|NOT VALID`).MatchString(s.schema + s.change)
 	}), readShapes(t, "shapes.sql", "keys of unusual types")...))
 	// One of the changes is a VACUUM FULL, which locks the catalogs that a server's databases share.
-	p := newPairOn(t, sharedSource(t), ownServer(t)).plain().replicate(shapes.schema)
+	p := newPairOn(t, sharedSource(t), ownServer(t)).replicate(shapes.schema)
 	require.Empty(t, findings(p.verify().Differences))
 	p.tamper("SET session_replication_role = replica;\n" + shapes.change)
 

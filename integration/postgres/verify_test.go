@@ -69,7 +69,7 @@ func TestVerifyNamesTheRowsThatDifferAndRepairMendsThem(t *testing.T) {
 
 func TestVerifyMissesNoSubtleDifference(t *testing.T) {
 	t.Parallel()
-	p := newPair(t).plain().replicate(`
+	p := newPair(t).replicate(`
 		CREATE TABLE t(id int PRIMARY KEY, a text, b text, n numeric, f float8); CREATE INDEX i ON t(a);
 		INSERT INTO t VALUES (1, 'ab', 'c', 1.0, 0), (2, NULL, 'd', 1, 0.3);
 		CREATE TABLE twins(a int); INSERT INTO twins VALUES (1), (1), (1), (2); CREATE TABLE hollow(a int);
@@ -132,7 +132,7 @@ func TestChangeThatCannotBeAppliedStopsThereAndRepairGetsPastIt(t *testing.T) {
 
 func TestStandbyThatFellOffTheJournalFetchesOnlyWhatDiffers(t *testing.T) {
 	t.Parallel()
-	p := newPair(t).plain()
+	p := newPair(t)
 	p.primaryOptions.Settings["journal.max_size"] = "64KiB"
 	p.replicate(numbers + "CREATE TABLE filler(v text);")
 	copied := p.link.Bytes()

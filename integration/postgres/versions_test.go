@@ -20,7 +20,7 @@ func TestEachVersionAndEachUpgrade(t *testing.T) {
 		t.Run(fmt.Sprint(v.from, " to ", v.to), func(t *testing.T) {
 			t.Parallel()
 			source, target := pgtest.Start(t, pgtest.Options{Version: v.from}), pgtest.Start(t, pgtest.Options{Version: v.to})
-			p := newPairOn(t, source, target).plain()
+			p := newPairOn(t, source, target)
 			p.primaryOptions.Env = []string{"PATH=" + source.Programs.SearchPath()}
 			p.standbyOptions.Env = []string{"PATH=" + target.Programs.SearchPath()}
 			shapes := inOwnSchemas(readShapes(t, "shapes.sql", "types of every kind", "generated columns in and out of the key", "sequences of every kind"))

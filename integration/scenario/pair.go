@@ -125,7 +125,7 @@ func (p *Pair) requireResendAtMost(limit float64, unbroken int64) {
 func (p *Pair) unbrokenBytes() int64 {
 	p.t.Helper()
 	control := p.Another(p.t, "control")
-	control.Standby.Options.Settings = GuardsOutOfReach()
+	control.Standby.Options.Settings, control.Standby.Options.Plain = GuardsOutOfReach(), true
 	control.Standby.Start()
 	control.Standby.CatchUp()
 	control.Standby.Stop()

@@ -33,7 +33,7 @@ const (
 )
 
 // defaultSettings make a server quick and ready for logical decoding. A test
-// that crashes only the server loses nothing to fsync=off.
+// that crashes only the server loses nothing to fsync=off, and tears no page.
 const defaultSettings = `
 listen_addresses = '127.0.0.1'
 unix_socket_directories = ''
@@ -42,6 +42,8 @@ max_connections = 300
 max_wal_senders = 64
 max_replication_slots = 64
 fsync = off
+full_page_writes = off
+wal_init_zero = off
 dynamic_shared_memory_type = mmap
 timezone = UTC
 log_line_prefix = '%m [%p] %q%a %u@%d '
