@@ -25,8 +25,8 @@ const (
 	maxNamed = 5
 )
 
-// Unreachable reports whether a finding says only that the server is down or
-// starting, which an agent can wait out.
+// Unreachable reports whether a finding says only that the server is down, starting
+// or stopping, which an agent can wait out.
 func Unreachable(f check.Finding) bool { return f.Subject == unreachable }
 
 // checker gathers findings. After a query fails, the rest are skipped.
@@ -68,13 +68,15 @@ func inspect(ctx context.Context, opts Options, checks func(*checker)) []check.F
 		return c.findings
 	}
 	defer c.db.Close()
-	if !c.connect() {
-		return c.findings
+	if c.connect() {
+		defer server.Close(c.conn)
+		checks(c)
 	}
-	defer server.Close(c.conn)
-	checks(c)
-	if err, c.err = c.err, nil; err != nil {
-		c.problem("database", "the checks could not be finished: "+err.Error(), "")
+	switch err, c.err = c.err, nil; {
+	case server.Unreachable(err):
+		c.problem(unreachable, "the checks could not be finished: "+oneLine(err), "try again once the server is up")
+	case err != nil:
+		c.problem("database", "the checks could not be finished: "+oneLine(err), "")
 	}
 	return c.findings
 }

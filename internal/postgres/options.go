@@ -57,7 +57,6 @@ func (o Options) capture() capture.Options {
 	}
 }
 
-// claim takes the database's lock. If the server is down, the first use takes it.
 func claim(ctx context.Context, opts Options, settings server.Settings) (*server.DB, error) {
 	if err := errors.Join(opts.filter().Validate(), os.MkdirAll(opts.Dir, 0o700)); err != nil {
 		return nil, err

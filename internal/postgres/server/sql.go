@@ -3,6 +3,8 @@ package server
 import (
 	"context"
 	"errors"
+	"io"
+	"net"
 	"slices"
 	"strings"
 
@@ -88,12 +90,13 @@ func Permanent(err error) bool {
 	return code != "" && slices.Contains([]string{"0A", "22", "23", "2B", "2F", "38", "39", "3F", "42", "54", "P0"}, code[:2])
 }
 
-// Unreachable reports whether an error in connecting may pass by itself, as
-// when the server is down, starting or full, rather than refusing this agent.
+// Unreachable reports whether an error may pass by itself, as when the server is down,
+// starting, stopping or full, or has ended the session, rather than refusing this agent.
 func Unreachable(err error) bool {
-	if _, ok := errors.AsType[*pgconn.ConnectError](err); !ok {
-		return false
+	if code := Code(err); code != "" {
+		return slices.Contains([]string{"08", "53", "57"}, code[:2])
 	}
-	code := Code(err)
-	return code == "" || strings.HasPrefix(code, "57") || strings.HasPrefix(code, "53")
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	_, broken := errors.AsType[net.Error](err)
+	return connecting || broken || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed)
 }
