@@ -20,8 +20,8 @@ WITH_POSTGRESQL = dirs=$$(.ci/postgresql) && REPLAGENT_TEST_PG_DIRS=$$dirs
 # make lint runs go vet.
 TEST = $(WITH_POSTGRESQL) .ci/test $(RACE) -vet=off -p $$(($$(nproc) + 1)) -parallel $$(($$(nproc) + 1))
 
-# Packages start in this order. Those that use one processor run beside the longest, and not alone at the end.
-TESTED := ./integration/postgres ./internal/postgres ./ha ./replication ./...
+# Packages start in this order. Those that mostly wait, or use one processor, run beside the longest and not alone at the end.
+TESTED := ./integration/postgres ./internal/postgres ./internal/sqlite ./internal/enginetest ./ha ./replication ./integration ./...
 
 test:
 	$(TEST) -timeout 20m $(TESTED)

@@ -67,7 +67,7 @@ func replagentHosts(t harness.T, settings harness.Settings, schema string, versi
 }
 
 func durableDatabase(t harness.T, version int) pgtest.Database {
-	return pgtest.Start(t, pgtest.Options{Version: version, Settings: []string{"fsync = on"}}).CreateDatabase(t)
+	return pgtest.Start(t, pgtest.Options{Version: version, Settings: []string{pgtest.Durable}}).CreateDatabase(t)
 }
 
 func replagentHost(t harness.T, agent *harness.Agent, db pgtest.Database) host {

@@ -17,7 +17,7 @@ import (
 // contender gets the same, with what built-in replication needs to be at its best.
 func postgresSettings(version int) []string {
 	settings := []string{
-		"fsync = on", "shared_buffers = 1GB", "max_wal_size = 16GB", "maintenance_work_mem = 256MB",
+		pgtest.Durable, "shared_buffers = 1GB", "max_wal_size = 16GB", "maintenance_work_mem = 256MB",
 		"dynamic_shared_memory_type = posix", "checkpoint_timeout = 1h",
 		"max_worker_processes = 24", "max_logical_replication_workers = 16", "max_sync_workers_per_subscription = 4",
 		"wal_retrieve_retry_interval = 10ms",

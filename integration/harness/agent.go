@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/stretchr/testify/require"
@@ -31,6 +32,9 @@ type Options struct {
 	Env []string
 	// Plain leaves the race detector out, for volumes that it makes too slow.
 	Plain bool
+	// Watched keeps it in an agent beside PostgreSQL, which otherwise has it only in a long run.
+	// That engine's own tests run under it in any case.
+	Watched bool
 	// Binary is a build of the caller's own, in place of either.
 	Binary string
 }
@@ -183,7 +187,7 @@ func (a *Agent) binary() string {
 	if a.Options.Binary != "" {
 		return a.Options.Binary
 	}
-	if a.Options.Plain {
+	if a.Options.Plain || (strings.HasPrefix(a.Options.DB, "postgres://") && !a.Options.Watched && !testrun.Long()) {
 		return PlainBinary(a.t)
 	}
 	return Binary(a.t)

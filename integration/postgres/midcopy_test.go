@@ -130,7 +130,7 @@ func TestChangesBehindAndAheadOfAHeldCopyArrive(t *testing.T) {
 				p := newPair(t)
 				// Each interruption is watched for races in a third of the cases.
 				if (n+m)%3 == 0 {
-					p.primaryOptions.Plain, p.standbyOptions.Plain = false, false
+					p.primaryOptions.Watched, p.standbyOptions.Watched = true, true
 				}
 				p.source.Script(t, c.schema)
 				p.startAndHoldCopy()

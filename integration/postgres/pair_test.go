@@ -10,7 +10,6 @@ import (
 	"github.com/replagent/replagent/integration/postgres"
 	"github.com/replagent/replagent/integration/proxy"
 	"github.com/replagent/replagent/internal/pgtest"
-	"github.com/replagent/replagent/internal/testrun"
 	"github.com/replagent/replagent/replication"
 )
 
@@ -43,13 +42,11 @@ func newPairOn(t *testing.T, source, target *pgtest.Server, createOptions ...str
 	return pairOf(t, source.CreateDatabase(t, createOptions...), target.CreateDatabase(t, createOptions...))
 }
 
-// pairOf leaves the race detector out of both agents, except in a long run. These tests are about what the
-// servers end up holding. The scenarios, and the engine's own tests, run the same goroutines under it.
 func pairOf(t *testing.T, source, target pgtest.Database) *pair {
 	return &pair{
 		t: t, source: source, target: target,
-		primaryOptions: harness.Options{DB: source.URL(), Settings: harness.QuickReconnect(), Plain: !testrun.Long()},
-		standbyOptions: harness.Options{DB: target.URL(), Settings: harness.QuickReconnect(), Plain: !testrun.Long()},
+		primaryOptions: harness.Options{DB: source.URL(), Settings: harness.QuickReconnect()},
+		standbyOptions: harness.Options{DB: target.URL(), Settings: harness.QuickReconnect()},
 	}
 }
 

@@ -49,6 +49,9 @@ timezone = UTC
 log_line_prefix = '%m [%p] %q%a %u@%d '
 `
 
+// Durable is the settings that give a server the writes and syncs of one in production.
+const Durable = "fsync = on\nfull_page_writes = on\nwal_init_zero = on"
+
 // Options describe a server. The zero value is the usual one.
 type Options struct {
 	// Version is a major version, or 0 for the default.

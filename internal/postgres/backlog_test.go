@@ -54,7 +54,7 @@ func (j interrupted) Open(after stream.Position) (stream.Reader, error) {
 
 func TestSlotThatRewindsAsCaptureStartsRepeatsNothing(t *testing.T) {
 	t.Parallel()
-	from := database{pgtest.Start(t, pgtest.Options{}).CreateDatabase(t), t.TempDir()}
+	from := databaseOf(t, pgtest.Start(t, pgtest.Options{}).CreateDatabase(t))
 	from.Exec(t, "CREATE TABLE bag (v text)")
 	b := newRig(t, from, newDatabase(t))
 	require.True(t, b.send(never))

@@ -19,7 +19,7 @@ import (
 
 // ownServer is for a database whose commits wait, which is set for a whole server.
 func ownServer(t *testing.T, opts pgtest.Options) database {
-	return database{pgtest.Start(t, opts).CreateDatabase(t), t.TempDir()}
+	return databaseOf(t, pgtest.Start(t, opts).CreateDatabase(t))
 }
 
 func TestFailoverConformance(t *testing.T) {

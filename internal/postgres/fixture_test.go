@@ -33,7 +33,7 @@ var writeFixture = flag.Bool("write-fixture", false, "write "+latestFixture+" wi
 
 func makeFixture(t *testing.T) {
 	oldest := servers.Server(t, "version 15", pgtest.Options{Version: 15})
-	scratch := func() database { return database{oldest.CreateDatabase(t), t.TempDir()} }
+	scratch := func() database { return databaseOf(t, oldest.CreateDatabase(t)) }
 	from, whole, copying := scratch(), scratch(), scratch()
 	from.Exec(t, `CREATE TABLE t (k serial PRIMARY KEY, v text); INSERT INTO t (v) SELECT repeat('v', 1000) FROM generate_series(1, 200);
 		CREATE TABLE bag AS SELECT 1 AS a; CREATE MATERIALIZED VIEW m AS SELECT count(*) FROM t`)

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/stretchr/testify/require"
 
 	"github.com/replagent/replagent/internal/enginetest"
 	"github.com/replagent/replagent/internal/pgtest"
@@ -32,10 +34,23 @@ func TestMain(m *testing.M) {
 type database struct {
 	pgtest.Database
 	dir string
+	// sessions are the application's. A connection costs more than most of what is done with one.
+	sessions *pgxpool.Pool
+}
+
+func databaseOf(t *testing.T, db pgtest.Database) database {
+	config, err := pgxpool.ParseConfig(db.URL())
+	require.NoError(t, err)
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return true } // a change of role ends them
+	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeDescribeExec                   // a copy may replace the table
+	sessions, err := pgxpool.NewWithConfig(t.Context(), config)
+	require.NoError(t, err)
+	t.Cleanup(sessions.Close)
+	return database{db, t.TempDir(), sessions}
 }
 
 func newDatabase(t *testing.T) database {
-	return database{servers.Server(t, "shared", pgtest.Options{}).CreateDatabase(t), t.TempDir()}
+	return databaseOf(t, servers.Server(t, "shared", pgtest.Options{}).CreateDatabase(t))
 }
 
 func (d database) OpenEngine(overwrite bool, log *slog.Logger) enginetest.Engine {
@@ -43,12 +58,7 @@ func (d database) OpenEngine(overwrite bool, log *slog.Logger) enginetest.Engine
 }
 
 func (d database) session(ctx context.Context, fn func(*pgx.Conn) error) error {
-	conn, err := pgx.Connect(ctx, d.URL())
-	if err != nil {
-		return err
-	}
-	defer conn.Close(ctx)
-	return fn(conn)
+	return d.sessions.AcquireFunc(ctx, func(conn *pgxpool.Conn) error { return fn(conn.Conn()) })
 }
 
 func (d database) Create(ctx context.Context) error {

@@ -87,7 +87,7 @@ func TestSchemaChangeEndsThePlan(t *testing.T) {
 
 func TestCopyWaitsForACommitThatIsJournaledAndNotYetVisible(t *testing.T) {
 	server := pgtest.Start(t, pgtest.Options{Settings: []string{"synchronous_standby_names = 'absent'", "synchronous_commit = local"}})
-	from := database{server.CreateDatabase(t), t.TempDir()}
+	from := databaseOf(t, server.CreateDatabase(t))
 	from.Exec(t, "CREATE TABLE t (k int)")
 	b := newRig(t, from, newDatabase(t))
 	head := b.journal.Head().Position

@@ -138,14 +138,14 @@ const respelled = `
 
 func TestVerifyRaisesNoFalseAlarmOverHowVersionsSpellThings(t *testing.T) {
 	for _, version := range []int{15, 0} {
-		from := database{servers.Server(t, fmt.Sprint("version ", version), pgtest.Options{Version: version}).CreateDatabase(t), t.TempDir()}
+		from := databaseOf(t, servers.Server(t, fmt.Sprint("version ", version), pgtest.Options{Version: version}).CreateDatabase(t))
 		from.Exec(t, respelled)
 		require.Empty(t, differences(t, replicated(t, from, newDatabase(t))))
 	}
 }
 
 func TestViewEqualsItsPositionDespiteATransactionLeftOpen(t *testing.T) {
-	from := database{pgtest.Start(t, pgtest.Options{}).CreateDatabase(t), t.TempDir()}
+	from := databaseOf(t, pgtest.Start(t, pgtest.Options{}).CreateDatabase(t))
 	from.Exec(t, "CREATE TABLE t (k serial PRIMARY KEY)")
 	p := replicated(t, from, newDatabase(t))
 	open := from.Connect(t)
