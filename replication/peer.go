@@ -43,6 +43,8 @@ func (p *primary) join(link *wire.Link, h hello) *peerSession {
 	}
 	if known.session != nil {
 		known.session.crew.end(errReplaced)
+	} else {
+		p.present++
 	}
 	if known.grace != nil {
 		known.grace.Stop()
@@ -78,6 +80,7 @@ func (p *primary) leave(s *peerSession) {
 		return
 	}
 	s.peer.session, s.peer.grace = nil, time.AfterFunc(copyGrace, s.peer.backlog.Release)
+	p.present--
 
 	var oldest ha.NodeID
 	absent := 0

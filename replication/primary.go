@@ -36,6 +36,8 @@ type primary struct {
 	mu        sync.Mutex
 	condition condition
 	peers     map[ha.NodeID]*peer
+	// present counts the peers that have a session.
+	present int
 }
 
 // condition is a primary's state.

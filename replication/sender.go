@@ -165,11 +165,5 @@ func (d *sender) gap() time.Duration {
 	if p.condition.awaited && d.peer.member.Voter {
 		return 0
 	}
-	standbys := 0
-	for _, peer := range p.peers {
-		if peer.session != nil {
-			standbys++
-		}
-	}
-	return min(time.Duration(max(standbys-fewStandbys, 0))*gapStep, maxGap)
+	return min(time.Duration(max(p.present-fewStandbys, 0))*gapStep, maxGap)
 }
