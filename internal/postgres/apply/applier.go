@@ -34,9 +34,9 @@ type Applier struct {
 	// altered is set while tables and bound may be out of date.
 	altered bool
 
-	// touched has changes that wait, and written has had some in this transaction.
+	commits uint64
+	// touched has changes that wait.
 	touched   []*table
-	written   map[*table]bool
 	sequences map[string]change.Sequence
 	arena     arena
 	row, old  []change.Value
@@ -56,7 +56,6 @@ func Open(ctx context.Context, db *server.DB, path string, work *watchdog.Work) 
 	}
 	a := &Applier{
 		session: s, tables: map[schema.Name]*table{}, bound: map[*change.Relation]binding{}, sequences: map[string]change.Sequence{},
-		written: map[*table]bool{},
 	}
 	tables, err := readTables(ctx, db, work)
 	if err != nil {
@@ -130,7 +129,7 @@ func (a *Applier) bind(ctx context.Context, relation *change.Relation) (b bindin
 
 func (a *Applier) touch(t *table) {
 	if !t.touched {
-		t.touched, a.written[t], a.touched = true, true, append(a.touched, t)
+		t.touched, t.transaction, a.touched = true, a.commits+1, append(a.touched, t)
 	}
 }
 
@@ -182,12 +181,8 @@ func (a *Applier) Commit(ctx context.Context, durable bool, update string, value
 		array.Add([]byte(value))
 	}
 	last := statement{task: "record the position", sql: update, arrays: []codec.TextArray{array}, rows: 1}
-	err := a.session.commit(ctx, append(a.statements(), last), durable)
-	for t := range a.written {
-		t.cramped.Store(false)
-	}
-	clear(a.written)
-	return err
+	a.commits++
+	return a.session.commit(ctx, append(a.statements(), last), durable)
 }
 
 // Permanent reports whether an error would come again at the same change.

@@ -100,7 +100,7 @@ func (k *keyed) statements(t *table) []statement {
 	slices.SortFunc(changed, func(a, b entry) int { return strings.Compare(a.was, b.was) })
 
 	deletes, updates, moves := newRows(0, len(k.key)), newRows(len(t.Columns), 0), newRows(len(t.Columns), len(k.key))
-	replace := t.cramped.Load() && len(changed) >= sampleRows
+	replace := t.crampedIn.Load() == t.transaction && len(changed) >= sampleRows
 	for _, e := range changed {
 		switch {
 		case e.row == nil:

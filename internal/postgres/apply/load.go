@@ -44,8 +44,9 @@ func (t *table) sample(updated int) []statement {
 	if updated < sampleRows || t.Code || slices.ContainsFunc(t.Columns, func(c schema.Column) bool { return c.Type != c.Base }) {
 		return nil
 	}
+	transaction := t.transaction
 	return []statement{{
-		task: "update " + t.String(), rows: anyRows, then: func(touched int64) { t.cramped.Store(touched > 0) },
+		task: "update " + t.String(), rows: anyRows, ifAny: func() { t.crampedIn.Store(transaction) },
 		sql: fmt.Sprintf("SELECT WHERE 4 * pg_stat_get_xact_tuples_hot_updated(%d) < pg_stat_get_xact_tuples_updated(%[1]d)", t.OID),
 	}}
 }

@@ -37,8 +37,8 @@ type statement struct {
 	// it counts towards them, and it is left out when that has touched them all.
 	rows      int64
 	remainder bool
-	// then, if set, is told how many it did touch.
-	then func(touched int64)
+	// ifAny, if set, is called if it touches any.
+	ifAny func()
 }
 
 // session is the applier's connection, with at most one batch of statements under way.
@@ -127,21 +127,17 @@ func (s *session) run(ctx context.Context, statements []statement) error {
 		clear(s.prepared)
 	}
 	for touched := int64(0); len(statements) > 0; {
-		first := &statements[0]
+		first, together := &statements[0], 1
 		if first.remainder {
-			if first.rows -= touched; first.rows == 0 {
-				statements = statements[1:]
-				continue
-			}
+			first.rows -= touched
 		}
 		var err error
-		together := 1
-		if first.lines != nil {
+		switch {
+		case first.remainder && first.rows == 0:
+		case first.lines != nil:
 			err = s.load(ctx, *first)
-		} else {
-			for together < len(statements) && statements[together].lines == nil && !statements[together].remainder {
-				together++
-			}
+		default:
+			together = oneRoundTrip(statements)
 			touched, err = s.send(ctx, statements[:together])
 		}
 		if err != nil {
@@ -150,6 +146,14 @@ func (s *session) run(ctx context.Context, statements []statement) error {
 		statements = statements[together:]
 	}
 	return nil
+}
+
+// oneRoundTrip returns how many statements can be sent before one that must wait for an answer.
+func oneRoundTrip(statements []statement) int {
+	if i := slices.IndexFunc(statements[1:], func(st statement) bool { return st.lines != nil || st.remainder }); i >= 0 {
+		return 1 + i
+	}
+	return len(statements)
 }
 
 func (s *session) load(ctx context.Context, st statement) error {
@@ -180,8 +184,8 @@ func (s *session) send(ctx context.Context, statements []statement) (touched int
 		if err != nil {
 			return 0, fmt.Errorf("%s: %w", st.task, err)
 		}
-		if st.then != nil {
-			st.then(touched)
+		if st.ifAny != nil && touched > 0 {
+			st.ifAny()
 		}
 		s.work.Advance(1)
 	}

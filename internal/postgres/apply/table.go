@@ -28,8 +28,10 @@ type table struct {
 	rows             gathered
 	touched, cleared bool
 	known            map[variant]statement
-	// cramped is set, until the transaction ends, once its updates are seen to find no room in their pages.
-	cramped atomic.Bool
+	// transaction is the last one to touch the table, counting from 1, and crampedIn
+	// the last in which its updates were seen to find no room in their pages.
+	transaction uint64
+	crampedIn   atomic.Uint64
 }
 
 func newTable(t *schema.Table) *table {

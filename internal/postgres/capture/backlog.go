@@ -69,7 +69,7 @@ func (c *Capturer) readBacklog(ctx context.Context, sender *walsender, batches c
 	next, begun := batch{patience: maxPatience}, false
 	for rows.NextRow() {
 		message := rows.Values()[0]
-		if begun = true; next.addMessage(message) {
+		if begun = true; next.add(message) {
 			r := codec.NewReader(message[1:])
 			reached, _ = readCommit(&r)
 		}

@@ -2,7 +2,6 @@ package capture
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -27,21 +26,7 @@ type batch struct {
 	taken chan struct{}
 }
 
-func (b *batch) add(data []byte) error {
-	switch {
-	case len(data) > walDataHeader && data[0] == pglogrepl.XLogDataByteID:
-		b.addMessage(data[walDataHeader:])
-	case len(data) > 0 && data[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
-		keepalive, err := pglogrepl.ParsePrimaryKeepaliveMessage(data[1:])
-		b.reached, b.reply = max(b.reached, keepalive.ServerWALEnd), b.reply || keepalive.ReplyRequested
-		return err
-	default:
-		return errors.New("the server sent a message of an unknown kind")
-	}
-	return nil
-}
-
-func (b *batch) addMessage(message []byte) (commit bool) {
+func (b *batch) add(message []byte) (commit bool) {
 	b.messages = codec.AppendBytes(b.messages, message)
 	if commit = len(message) > 0 && message[0] == commitMessage; commit {
 		b.commits++

@@ -155,8 +155,7 @@ func (w *walsender) receive(ctx context.Context, batches chan<- batch) error {
 		message, err := w.conn.Frontend().Receive()
 		switch m := message.(type) {
 		case *pgproto3.CopyData:
-			w.observe(m.Data)
-			err = next.add(m.Data)
+			err = w.take(m.Data, &next)
 		case *pgproto3.ErrorResponse:
 			err = decodingError(pgconn.ErrorResponseToPgError(m))
 		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
@@ -174,17 +173,25 @@ func (w *walsender) receive(ctx context.Context, batches chan<- batch) error {
 	}
 }
 
-// observe tells the pacer of a message.
-func (w *walsender) observe(data []byte) {
+// take adds a message to a batch, and tells the pacer of it.
+func (w *walsender) take(data []byte, into *batch) error {
 	w.pace.messages++
-	if len(data) <= walDataHeader || data[0] != pglogrepl.XLogDataByteID {
-		return
+	switch {
+	case len(data) > walDataHeader && data[0] == pglogrepl.XLogDataByteID:
+		message, sent := data[walDataHeader:], binary.BigEndian.Uint64(data[walDataHeader-8:])
+		if change.Kind(message[0]) == change.Begin && len(message) >= beginTimeAt+8 {
+			w.began = binary.BigEndian.Uint64(message[beginTimeAt:])
+		}
+		w.pace.lag = time.Duration(sent-min(sent, w.began)) * time.Microsecond
+		into.add(message)
+		return nil
+	case len(data) > 0 && data[0] == pglogrepl.PrimaryKeepaliveMessageByteID:
+		keepalive, err := pglogrepl.ParsePrimaryKeepaliveMessage(data[1:])
+		into.reached, into.reply = max(into.reached, keepalive.ServerWALEnd), into.reply || keepalive.ReplyRequested
+		return err
+	default:
+		return errors.New("the server sent a message of an unknown kind")
 	}
-	if message := data[walDataHeader:]; change.Kind(message[0]) == change.Begin && len(message) >= beginTimeAt+8 {
-		w.began = binary.BigEndian.Uint64(message[beginTimeAt:])
-	}
-	sent := binary.BigEndian.Uint64(data[walDataHeader-8:])
-	w.pace.lag = time.Duration(sent-min(sent, w.began)) * time.Microsecond
 }
 
 var errUndecodable = errors.New("a row is too large for the slot, which sends at most 1 GB of text")
