@@ -17,7 +17,7 @@ func (c *controlLink) acknowledge(ctx context.Context) error {
 		pushed, changed, applied, retuned := c.pushed.Next(), s.changed.Next(), s.replica.changed.Next(), s.retuned.Next()
 		a, record := s.ack(), s.cluster.record()
 		s.mu.Lock()
-		if a.Promise = c.promise; record.Version > c.shown {
+		if a.Promise = c.promise; record.Version > c.shown.Version {
 			a.Record = &record
 		}
 		s.mu.Unlock()

@@ -31,7 +31,7 @@ type controlLink struct {
 	flushAsked uint64
 	flushed    flush
 	promise    promise
-	shown      uint64 // the version of the primary's record
+	shown      ha.Record // the primary's
 	// handover is set while this node asks to be the primary, and refusal is the answer.
 	handover bool
 	refusal  error
@@ -56,7 +56,7 @@ func (s *standby) openControl(ctx, life context.Context, address string) (*contr
 		}
 		return nil, w, err
 	}
-	c.link, c.cluster, c.epoch, c.shown = link, w.Record.Cluster, w.Record.Epoch, w.Record.Version
+	c.link, c.cluster, c.epoch, c.shown = link, w.Record.Cluster, w.Record.Epoch, w.Record
 
 	c.crew = newCrew(life)
 	link.CloseWith(c.crew.ctx)
@@ -121,9 +121,10 @@ func (c *controlLink) listen(context.Context) error {
 
 func (c *controlLink) push(p push) error {
 	if p.Record != nil {
-		c.standby.update(func() { c.shown = p.Record.Version })
-		c.standby.cluster.learn(*p.Record)
+		c.standby.update(func() { c.shown = *p.Record })
 	}
+	// The primary shows each record once, and the disk may have refused it then.
+	c.standby.cluster.learn(c.shown)
 	if p.Report != nil {
 		c.standby.reported(*p.Report)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/replagent/replagent/ha"
+	"github.com/replagent/replagent/internal/disk/disktest"
 	"github.com/replagent/replagent/internal/enginetest"
 	"github.com/replagent/replagent/replication"
 	"github.com/replagent/replagent/watchdog"
@@ -261,5 +262,27 @@ func TestAWitnessThatFellBehindFetchesWhatTheStandbyLacks(t *testing.T) {
 		r.A.Stop()
 		r.B.Start()
 		requireHas(t, r.Writable(), -1)
+	})
+}
+
+func TestAVoterWhoseDiskWasFullWhenFailoverWasArmedTakesItsSeatLater(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		d := r.disk(r.B)
+		r.Patience = 2 * time.Minute
+		r.A.Options.AutoFailover, r.B.Options.Voter, r.B.Options.AutoFailover = true, true, true
+		r.Start()
+		r.after(time.Minute)
+
+		d.refused.Store(disktest.OpGrow)
+		witness := r.Add(nil)
+		witness.Options.Voter = true
+		witness.Start()
+		require.False(t, r.after(time.Minute).Failover.Armed)
+		require.True(t, r.A.Status().Failover.Armed)
+
+		d.refused.Store(disktest.Op(""))
+		require.True(t, r.after(2*time.Second).Failover.Armed)
+		r.A.Stop()
+		require.Same(t, r.B, r.Writable())
 	})
 }

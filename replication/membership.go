@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/internal/disk"
 	"github.com/replagent/replagent/internal/wake"
@@ -26,6 +28,8 @@ type membership struct {
 	// changed is for anything in standing but the lease's end.
 	changed  wake.Signal
 	standing atomic.Pointer[standing]
+	// complaints keeps a full disk from logging at every message.
+	complaints rate.Sometimes
 
 	mu      sync.Mutex
 	saved   stored
@@ -57,6 +61,7 @@ func openMembership(b *base, opts Options, self ha.Member) (*membership, error) 
 		return nil, err
 	}
 	m := &membership{base: b, self: saved.Self, files: opts.files, dir: opts.Dir, saved: saved, outbox: make(chan ha.Envelope, maxOutbox)}
+	m.complaints.Interval = time.Second
 	m.standing.Store(&standing{})
 	return m, m.do(func(*ha.Machine, time.Time) error { return nil })
 }
@@ -98,7 +103,7 @@ func (m *membership) do(f func(*ha.Machine, time.Time) error) (err error) {
 // try is do for a caller that can do nothing about a failure.
 func (m *membership) try(f func(*ha.Machine, time.Time) error) {
 	if err := m.do(f); err != nil {
-		m.log.Error("cannot keep the cluster record", "error", err)
+		m.complaints.Do(func() { m.log.Error("cannot keep the cluster record", "error", err) })
 	}
 }
 
