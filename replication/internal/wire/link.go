@@ -3,6 +3,7 @@ package wire
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -46,6 +47,13 @@ func newLink(ws *websocket.Conn, s *socket) *Link {
 		select {
 		case l.pongs <- []byte(data):
 		default:
+		}
+		return nil
+	})
+	// No checksum covers the WebSocket's own header, and one changed bit makes a short message a pong.
+	ws.SetPongHandler(func(data string) error {
+		if _, err := parseFrame([]byte(data)); err == nil {
+			return fmt.Errorf("%w: it came as a pong", ErrBadFrame)
 		}
 		return nil
 	})

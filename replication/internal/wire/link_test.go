@@ -121,15 +121,19 @@ func TestABadFrameIsRefusedByName(t *testing.T) {
 	}
 }
 
-func TestALengthThatGrewOnTheWaySwallowsNoLaterMessages(t *testing.T) {
-	dialer, listener := pair(t)
-	const finalBinary, grown = 0x82, 125
+func TestADamagedWebSocketHeaderSwallowsNoMessage(t *testing.T) {
+	const finalBinary, finalPong = 0x82, 0x8a
 	frame := testFrame(testKind, []byte("hello"), 0)
-	_, err := listener.socket.Write(slices.Concat([]byte{finalBinary, grown}, frame, []byte{finalBinary}))
-	require.NoError(t, err)
-	defer time.AfterFunc(time.Minute, dialer.Close).Stop()
-	_, _, err = dialer.Receive(limits)
-	require.ErrorIs(t, err, ErrBadFrame)
+	for damage, header := range map[string][]byte{"a length that grew": {finalBinary, 125}, "another type": {finalPong, byte(len(frame))}} {
+		t.Run(damage, func(t *testing.T) {
+			dialer, listener := pair(t)
+			_, err := listener.socket.Write(slices.Concat(header, frame, []byte{finalBinary, byte(len(frame))}, frame))
+			require.NoError(t, err)
+			defer time.AfterFunc(time.Minute, dialer.Close).Stop()
+			_, _, err = dialer.Receive(limits)
+			require.ErrorIs(t, err, ErrBadFrame)
+		})
+	}
 }
 
 func dialRaw(t *testing.T, address string) (ws *websocket.Conn, challenge []byte) {
