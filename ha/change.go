@@ -95,13 +95,29 @@ func (r *Record) vote(by NodeID, v Vote) bool {
 // commit is with one of them, and so with the most advanced, whose journal the
 // winner fetches.
 func (r *Record) elect() {
+	electors := r.electors()
+	if winner := slices.IndexFunc(electors, func(m Member) bool { return m.Vote.Candidate && !m.Witness }); winner >= 0 {
+		r.beginEpoch(electors[winner].ID, Fork{Position: electors[0].Vote.Position, Holder: electors[0].ID})
+	}
+}
+
+// electors returns the voters that suspect the primary, the most advanced first, if they are a majority.
+func (r Record) electors() []Member {
 	voters := r.Voters()
 	suspecting := slices.DeleteFunc(slices.Clone(voters), func(m Member) bool { return !m.Vote.Suspect })
-	slices.SortStableFunc(suspecting, func(a, b Member) int { return ComparePositions(b.Vote.Position, a.Vote.Position) })
-	winner := slices.IndexFunc(suspecting, func(m Member) bool { return m.Vote.Candidate && !m.Witness })
-	if 2*len(suspecting) > len(voters) && winner >= 0 {
-		r.beginEpoch(suspecting[winner].ID, Fork{Position: suspecting[0].Vote.Position, Holder: suspecting[0].ID})
+	if 2*len(suspecting) <= len(voters) {
+		return nil
 	}
+	slices.SortStableFunc(suspecting, func(a, b Member) int { return ComparePositions(b.Vote.Position, a.Vote.Position) })
+	return suspecting
+}
+
+// Holder returns the voter whose journal a winner would fetch, while an election lacks only a candidate.
+func (r Record) Holder() (holder Member, decided bool) {
+	if electors := r.electors(); len(electors) > 0 && r.Armed() {
+		return electors[0], true
+	}
+	return Member{}, false
 }
 
 func (r *Record) beginEpoch(primary NodeID, fork Fork) {

@@ -63,8 +63,8 @@ func (s *standby) openControl(ctx, life context.Context, address string) (*contr
 	c.liveness = s.controller.Follow(c.lost)
 	link.OnFrame(func(wire.Kind) { c.liveness.Heard() })
 	s.update(func() { s.control, s.primaryName = c, w.Member.Name })
-	c.pushedAt(0)
 	s.reported(w.Report)
+	c.pushedAt(0)
 	s.log.Info("connected", "peer", w.Member.Name, "address", redact(address), "epoch", c.epoch)
 	s.noteRole(func() { s.lostPrimary = false })
 
@@ -132,12 +132,16 @@ func (c *controlLink) push(p push) error {
 	return nil
 }
 
-// pushedAt makes the promise that answers a push.
+// pushedAt makes the promise that answers a push, and sets the stream guard by it.
 func (c *controlLink) pushedAt(sent time.Duration) {
 	s := c.standby
 	length := s.cluster.promise(c.epoch)
 	s.mu.Lock()
 	c.promise = promise{Sent: sent, Length: length}
+	// Even a push with no report does, since the journal here can go back.
+	if s.receiver != nil {
+		s.receiver.reviewStream(s.report.Head)
+	}
 	s.mu.Unlock()
 	c.pushed.Notify()
 }
@@ -151,9 +155,6 @@ func (s *standby) reported(r report) {
 		}
 		s.report = r
 		s.lag.saw(r.Head.Offset, time.Now())
-		if s.receiver != nil {
-			s.receiver.reviewStream(r.Head)
-		}
 	})
 }
 

@@ -23,14 +23,14 @@ type memberDisk struct {
 	*disktest.Disk
 	t      *testing.T
 	member *enginetest.Member
-	// refused is a kind of call that fails.
+	// refused is a kind of call that fails, or the name of a file on which all do.
 	refused atomic.Value
 }
 
 func (r *rig) disk(m *enginetest.Member) *memberDisk {
 	d := &memberDisk{Disk: disktest.New(), t: r.t, member: m}
-	m.Options.UseFiles(d.Mount(func(op disktest.Op, _ string) error {
-		if d.refused.Load() == op {
+	m.Options.UseFiles(d.Mount(func(op disktest.Op, path string) error {
+		if refused := d.refused.Load(); refused == op || refused == disktest.Op(filepath.Base(path)) {
 			return errInjected
 		}
 		return nil
@@ -53,6 +53,37 @@ func TestAStandbyAcknowledgesOnlyWhatItHasSynced(t *testing.T) {
 		r.write(0, 10)
 		require.NoError(t, r.A.WaitStandbys(r.bounded(), 1))
 		d.assertSynced(r.A)
+	})
+}
+
+func TestAStandbyThatCannotStoreItsRecordStillAcknowledges(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		d := r.disk(r.B)
+		r.Start()
+		r.Wait()
+		d.refused.Store(disktest.Op("cluster.json"))
+		tuning := r.B.Options.Tuning
+		tuning.Heartbeat.Timeout *= 2 // which it stores before it promises as much
+		r.B.Retune(tuning)
+		r.after(time.Minute)
+		r.write(0, 10)
+		require.NoError(t, r.A.WaitStandbys(r.bounded(), 1))
+	})
+}
+
+func TestWhatAFailedSyncTookFromTheJournalIsSentAgainUnprompted(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		d := r.disk(r.B)
+		r.Start()
+		r.Wait()
+		r.after(time.Minute)
+		r.target.On(enginetest.StepApply, func(context.Context, *watchdog.Work) error { return errInjected })
+		d.refused.Store(disktest.OpSync)
+		r.write(0, 10)
+		r.after(5 * time.Second)
+		r.target.On(enginetest.StepApply, nil)
+		d.refused.Store(disktest.Op(""))
+		require.Equal(t, r.A.Status().Position, r.after(30*time.Second).Position)
 	})
 }
 

@@ -15,13 +15,21 @@ func (p *primary) fetch(ctx context.Context, record ha.Record) error {
 	if err := p.journal.Abort(); err != nil {
 		return err
 	}
-	link, _, err := p.dial(ctx, record.Member(record.Fork.Holder).Address, hello{Purpose: purposeFetch})
+	return p.fetchFrom(ctx, record.Member(record.Fork.Holder), func(run []byte) (bool, error) {
+		err := p.journal.Append(run)
+		return err == nil && p.reached(record.Fork.Position), err
+	})
+}
+
+// fetchFrom gives take the batches that a voter has after this journal's head, until it has had enough.
+func (n *Node) fetchFrom(ctx context.Context, holder ha.Member, take func(run []byte) (enough bool, err error)) error {
+	link, _, err := n.dial(ctx, holder.Address, hello{Purpose: purposeFetch})
 	if err != nil {
 		return err
 	}
-	crew, errFetched := p.guardLink(ctx, link), errors.New("fetched")
+	crew, errFetched := n.guardLink(ctx, link), errors.New("fetched")
 	crew.run(func(context.Context) error {
-		err := send(link, kindResume, resume{Head: p.journal.Head().Position})
+		err := send(link, kindResume, resume{Head: n.journal.Head().Position})
 		for limits := only(kindBatches, kindFailure); err == nil; {
 			var kind wire.Kind
 			var body []byte
@@ -30,7 +38,8 @@ func (p *primary) fetch(ctx context.Context, record ha.Record) error {
 			case kind == kindFailure:
 				err = handle(body, func(f failure) error { return errors.New(f.Error) })
 			default:
-				if err = p.journal.Append(body); err == nil && p.reached(record.Fork.Position) {
+				var enough bool
+				if enough, err = take(body); enough {
 					err = errFetched
 				}
 			}

@@ -213,6 +213,19 @@ func TestTheSupervisorFiresWhenFramesFlowAndTheCursorIsStuck(t *testing.T) {
 	})
 }
 
+func TestTheSupervisorTakesNoLookAtAnIdleDatabaseForProgress(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.B.Options.Tuning.StreamStall = never
+		r.fault(replication.FaultStreamStall, 0)
+		r.Start()
+		r.after(time.Minute)
+		r.write(0, 10)
+		r.after(16 * time.Minute)
+		require.Equal(t, counts{replication.CauseSupervisor: 1}, r.reconnects())
+		r.requireEqual()
+	})
+}
+
 func TestAWedgedCaptureIsRestarted(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.Start()

@@ -73,10 +73,7 @@ func (m *membership) record() ha.Record { return m.look().record }
 func (m *membership) do(f func(*ha.Machine, time.Time) error) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.machine == nil {
-		m.machine, err = ha.NewMachine(m.saved.Stored, m.tuning().Heartbeat, m.save, time.Now())
-	}
-	if err == nil {
+	if err = m.revive(); err == nil {
 		err = f(m.machine, time.Now())
 	}
 	now := &standing{record: m.saved.Record, side: m.saved.Side}
@@ -97,6 +94,18 @@ func (m *membership) do(f func(*ha.Machine, time.Time) error) (err error) {
 		now.leaseEnd, now.leased = m.machine.Lease(time.Now())
 	}
 	m.publish(now)
+	return err
+}
+
+// revive makes a machine from what is stored, if there is none. The caller holds mu.
+func (m *membership) revive() error {
+	if m.machine != nil {
+		return nil
+	}
+	machine, err := ha.NewMachine(m.saved.Stored, m.tuning().Heartbeat, m.save, time.Now())
+	if err == nil {
+		m.machine = machine
+	}
 	return err
 }
 
@@ -172,7 +181,7 @@ func (m *membership) promised(by ha.NodeID, epoch stream.Epoch, sent time.Time, 
 func (m *membership) holds(epoch stream.Epoch) (stream.Position, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.machine == nil || !m.machine.Acknowledging(epoch) {
+	if m.revive() != nil || !m.machine.Acknowledging(epoch) {
 		return stream.Position{}, false
 	}
 	return m.journal.Durable(), true

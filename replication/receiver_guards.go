@@ -76,8 +76,8 @@ func (r *receiver) enter(next phase) {
 			r.copyGuard.Arm()
 		}
 		r.reviewStream(s.report.Head)
-		if next == phaseStream {
-			s.linkError = nil
+		if s.candidacy = (candidacy{}); next == phaseStream {
+			s.linkError, s.candidacy.followed = nil, r.control.epoch
 		}
 	})
 	if next == phaseStream {

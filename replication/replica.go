@@ -117,6 +117,22 @@ func (r *replica) activity() (steps uint64, busy bool) {
 	return steps + r.calls.Load() + r.work.Count(), (busy || r.calling.Load()) && r.work.WaitingOn() == ""
 }
 
+// effort is what shows that a replica is getting somewhere.
+type effort struct {
+	place place
+	work  uint64
+}
+
+// effort leaves out the looks at a database that has nothing to apply, which
+// would hide a stall in whatever is to bring it more.
+func (r *replica) effort() (e effort, starved bool) {
+	v, head := r.look(), r.journal.Head().Position
+	if e.place, starved = v.place(), v.whole() && head == v.holding.Position; !starved {
+		e.work = r.work.Count()
+	}
+	return e, starved
+}
+
 // call marks a call to the target as under way until done is called.
 func (r *replica) call() (done func()) {
 	r.calling.Store(true)
@@ -208,7 +224,7 @@ func (r *replica) run(ctx context.Context, next *load) error {
 		case looked = <-r.looks:
 			due = true
 		case h := <-r.holds:
-			if err := r.serveHold(ctx, h); err != nil {
+			if next, err = r.serveHold(ctx, h); err != nil {
 				return err
 			}
 		case next = <-r.loads:

@@ -14,11 +14,10 @@ var errRecovered = errors.New("the database is not where it was")
 // recover asks the target what it holds, and makes the journal fit that. It
 // reports whether that is news to the present data link.
 func (r *replica) recover(ctx context.Context) (moved bool, err error) {
-	tail := r.journal.Tail()
-	if err := r.journal.Rewind(); err != nil {
+	rewound, err := r.rewind()
+	if err != nil {
 		return false, err
 	}
-	rewound := r.journal.Tail().Offset < tail.Offset
 	done := r.call()
 	holding, err := r.target.Recover(ctx, r.journal, &r.work)
 	done()
@@ -54,7 +53,7 @@ func (r *replica) recover(ctx context.Context) (moved bool, err error) {
 		if holding.Contents == Partial {
 			v.copy.track(holding.Cursor)
 		}
-		moved = before.known && (reset || rewound || before.holding.Contents != holding.Contents || before.place().plan != v.place().plan)
+		moved = before.known && (reset || before.holding.Contents != holding.Contents || before.place().plan != v.place().plan)
 		if moved {
 			v.end = stream.Position{}
 		}
@@ -66,7 +65,19 @@ func (r *replica) recover(ctx context.Context) (moved bool, err error) {
 	if moved {
 		r.abandon(errRecovered)
 	}
-	return moved, nil
+	return moved || rewound, nil
+}
+
+// rewind mends a journal whose sync has failed. If that takes anything from it, the data link ends
+// at once: the rest of the recovery may fail, and the next one would find nothing amiss.
+func (r *replica) rewind() (rewound bool, err error) {
+	tail := r.journal.Tail()
+	err = r.journal.Rewind()
+	if rewound = r.journal.Tail().Offset < tail.Offset; rewound {
+		r.update(func(v *view) { v.end = stream.Position{} })
+		r.abandon(errRecovered)
+	}
+	return rewound, err
 }
 
 // fitJournal makes sure that the journal goes on from a position, unless that

@@ -34,6 +34,7 @@ type standby struct {
 	lag         lagClock
 	reconnects  map[Cause]int
 	linkError   error
+	candidacy   candidacy
 }
 
 // startStandby sets a replica to work on a target, until close. If the replica
@@ -74,6 +75,7 @@ func (s *standby) followPrimary(ctx context.Context) error {
 	crew.run(s.keepConnected)
 	crew.run(s.followEpochs)
 	crew.run(s.supervise)
+	crew.run(s.proveReach)
 	crew.run(func(ctx context.Context) error { s.controller.Run(ctx); return nil })
 	return crew.wait()
 }
@@ -84,12 +86,4 @@ func (s *standby) update(change func()) {
 	change()
 	s.mu.Unlock()
 	s.changed.Notify()
-}
-
-// local returns what the choice of a primary needs to know of this node.
-func (s *standby) local(record ha.Record) (following, healthy bool) {
-	v := s.replica.look()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.control.alive() && s.control.epoch == record.Epoch, v.whole() && v.err == nil
 }

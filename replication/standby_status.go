@@ -27,7 +27,7 @@ func (s *standby) status(v view) Status {
 	status.State, status.Ready = s.state(v), s.following(v) && s.report.Capturing
 	status.Primary, status.Position = s.primaryName, applied.String()
 	status.Copy, status.WaitingOn = v.copy.status(now), s.waitingOn()
-	status.LastError = cmp.Or(errorText(v.err), errorText(s.linkError))
+	status.LastError = errorText(cmp.Or(v.err, s.candidacy.bar, s.linkError))
 	if status.LastError == "" && s.report.Error != "" {
 		status.LastError = "on the primary: " + s.report.Error
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/replagent/replagent/internal/wake"
+	"github.com/replagent/replagent/replication/stream"
 	"github.com/replagent/replagent/watchdog"
 )
 
@@ -34,14 +35,19 @@ func (n *Node) persist(ctx context.Context, what string, report func(error), ste
 func (n *Node) guarded(ctx context.Context, step func(context.Context) error) func() error {
 	var firings watchdog.Escalation[side]
 	threshold := func() time.Duration { return firings.Scale(n.tuning().engineStall(), n.cluster.look().side) }
-	observe := func() (steps [3]uint64, busy bool) {
-		steps[0], busy = n.observeSwitching()
-		steps[1] = uint64(n.journal.Tail().Offset)
+	type headway struct {
+		switching uint64
+		journal   stream.Offset
+		replica   effort
+	}
+	observe := func() (h headway, busy bool) {
+		h.switching, busy = n.observeSwitching()
+		h.journal = n.journal.Tail().Offset
 		if _, _, s := n.roles(); s != nil {
-			steps[2], _ = s.replica.activity()
+			h.replica, _ = s.replica.effort()
 			busy = busy && s.replica.work.WaitingOn() == ""
 		}
-		return steps, busy
+		return h, busy
 	}
 	return func() error {
 		err := supervised(ctx, threshold, observe, step)

@@ -11,9 +11,8 @@ import (
 // progress is all that the supervisor accepts as a sign of life. Frames are
 // not among it: they can flow while nothing is kept.
 type progress struct {
-	place      place
+	local      effort
 	journal    stream.Offset
-	localWork  uint64
 	remoteWork uint64
 }
 
@@ -40,10 +39,10 @@ func (s *standby) supervisorFired(err error) {
 
 func (s *standby) observe() (p progress, busy bool) {
 	v, head := s.replica.look(), s.journal.Head().Position
-	p.place, p.localWork = v.place(), s.replica.work.Count()
+	local, starved := s.replica.effort()
 	// The journal counts only while it is what the database is waiting for.
 	// Otherwise a busy primary would hide a stuck cursor or a stuck apply.
-	if (v.whole() && head == v.holding.Position) || (!v.whole() && head.Offset < v.end.Offset) {
+	if p.local = local; starved || (!v.whole() && head.Offset < v.end.Offset) {
 		p.journal = s.journal.Tail().Offset
 	}
 

@@ -83,7 +83,7 @@ func (s *standby) compare(crew *crew, control *controlLink) (report verify.Repor
 	holding, release := context.WithTimeoutCause(crew.ctx, maxHold,
 		fmt.Errorf("the two sides did not meet at one position within %s", maxHold))
 	defer release()
-	hold, err := s.replica.hold(holding)
+	hold, err := s.replica.hold(holding, crew.end)
 	if err != nil {
 		return report, err
 	}

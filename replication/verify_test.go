@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/replagent/replagent/internal/disk/disktest"
 	"github.com/replagent/replagent/internal/enginetest"
 	"github.com/replagent/replagent/replication/verify"
 	"github.com/replagent/replagent/watchdog"
@@ -95,5 +96,56 @@ func TestAComparisonThatStallsOnThePrimaryIsGivenUp(t *testing.T) {
 		once(r.source, enginetest.StepFreeze, hang)
 		_, err := r.B.Verify(t.Context())
 		require.ErrorContains(t, err, "the primary did not answer for 10s")
+	})
+}
+
+func TestAComparisonEndsWithTheWorkThatHeldTheReplica(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.B.Options.Tuning.CopyStall, r.B.Options.Tuning.StreamStall = 10*time.Second, 10*time.Second
+		r.Start()
+		r.Wait()
+		once(r.target, enginetest.StepFreeze, hang)
+		began := time.Now()
+		_, err := r.B.Verify(t.Context())
+		require.ErrorContains(t, err, "stood still for 10s")
+		require.Less(t, time.Since(began), 15*time.Second)
+	})
+}
+
+func TestTheTwoSidesMeetFurtherOnThanTheJournalHolds(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.B.Options.JournalMaxSize = 256 << 10
+		r.Start()
+		r.Wait()
+		once(r.source, enginetest.StepFreeze, func(ctx context.Context, _ *watchdog.Work) error {
+			for range 10 {
+				r.write(0, 100<<10)
+				_ = sleep(ctx, time.Second/10) // so that each is a commit of the journal's
+			}
+			return nil
+		})
+		report, err := r.B.Verify(t.Context())
+		require.NoError(t, err)
+		require.True(t, report.Equal)
+	})
+}
+
+func TestAResyncDoesNotWaitForAComparison(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		d := r.disk(r.A)
+		r.source.Lazy = true
+		r.Start()
+		r.Wait()
+		once(r.source, enginetest.StepFreeze, func(ctx context.Context, _ *watchdog.Work) error {
+			d.refused.Store(disktest.OpSync) // the primary begins a new journal
+			defer d.refused.Store(disktest.Op(""))
+			r.write(0, 10)
+			return sleep(ctx, time.Second)
+		})
+		began := time.Now()
+		_, err := r.B.Verify(t.Context())
+		require.ErrorContains(t, err, "needs a resync")
+		r.requireEqual()
+		require.Less(t, time.Since(began), 15*time.Second)
 	})
 }

@@ -13,17 +13,18 @@ import (
 	"github.com/replagent/replagent/watchdog"
 )
 
-// Capture implements replication.Source. It remembers its own place in the
-// log, and so has no need of marks.
+// Capture implements replication.Source. A mark counts the transactions so far.
 func (m *Memory) Capture(ctx context.Context, journal stream.Writer, started func(), work *watchdog.Work) error {
 	m.change(func() {
-		head := journal.Head().Position
+		head := journal.Head()
 		if m.reached == nil {
 			m.reached, m.captured = map[stream.Position]int{}, len(m.log)
-		} else if count, ok := m.reached[head]; ok {
+		} else if count, ok := m.reached[head.Position]; ok {
 			m.captured = count // a power loss may have taken the journal's end
+		} else if count, n := binary.Uvarint(head.Mark); n > 0 {
+			m.captured = int(count) // or brought back a commit that had failed
 		}
-		m.journal, m.reached[head] = journal, m.captured
+		m.journal, m.reached[head.Position] = journal, m.captured
 	})
 	commit := journal.CommitDurably
 	if m.Lazy {
@@ -49,7 +50,7 @@ func (m *Memory) Capture(ctx context.Context, journal stream.Writer, started fun
 		}
 		var at stream.Position
 		if err == nil {
-			at, err = commit([]byte{1})
+			at, err = commit(binary.AppendUvarint(nil, uint64(upTo)))
 		}
 		if err != nil {
 			return err

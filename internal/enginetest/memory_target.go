@@ -119,6 +119,7 @@ func (m *Memory) Finish(ctx context.Context, history stream.History, end stream.
 
 // Apply implements replication.Target.
 func (m *Memory) Apply(ctx context.Context, transactions stream.Reader, applied func(stream.Position), work *watchdog.Work) error {
+	work.Advance(1) // even with nothing to apply, as PostgreSQL's does
 	for {
 		var diverged bool
 		if m.locked(func() { diverged = m.holding.Contents == replication.Diverged }); diverged {
