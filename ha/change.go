@@ -91,33 +91,34 @@ func (r *Record) vote(by NodeID, v Vote) bool {
 	return true
 }
 
-// elect begins an epoch if a majority suspects the primary. Every acknowledged
-// commit is with one of them, and so with the most advanced, whose journal the
-// winner fetches.
+// elect begins an epoch if a majority suspects the primary, and one of them is a candidate.
 func (r *Record) elect() {
-	electors := r.electors()
-	if winner := slices.IndexFunc(electors, func(m Member) bool { return m.Vote.Candidate && !m.Witness }); winner >= 0 {
-		r.beginEpoch(electors[winner].ID, Fork{Position: electors[0].Vote.Position, Holder: electors[0].ID})
+	suspecting, holders := r.suspecting(), r.Holders()
+	i := slices.IndexFunc(suspecting, func(m Member) bool { return m.Vote.Candidate && !m.Witness })
+	if len(holders) == 0 || i < 0 {
+		return
 	}
+	winner := suspecting[i]
+	holder := holders[max(slices.IndexFunc(holders, func(m Member) bool { return m.ID == winner.Vote.From }), 0)]
+	r.beginEpoch(winner.ID, Fork{Position: holder.Vote.Position, Holder: holder.ID})
 }
 
-// electors returns the voters that suspect the primary, the most advanced first, if they are a majority.
-func (r Record) electors() []Member {
-	voters := r.Voters()
-	suspecting := slices.DeleteFunc(slices.Clone(voters), func(m Member) bool { return !m.Vote.Suspect })
-	if 2*len(suspecting) <= len(voters) {
-		return nil
-	}
+// suspecting returns the voters that suspect the primary, the most advanced first.
+func (r Record) suspecting() []Member {
+	suspecting := slices.DeleteFunc(r.Voters(), func(m Member) bool { return !m.Vote.Suspect })
 	slices.SortStableFunc(suspecting, func(a, b Member) int { return ComparePositions(b.Vote.Position, a.Vote.Position) })
 	return suspecting
 }
 
-// Holder returns the voter whose journal a winner would fetch, while an election lacks only a candidate.
-func (r Record) Holder() (holder Member, decided bool) {
-	if electors := r.electors(); len(electors) > 0 && r.Armed() {
-		return electors[0], true
+// Holders returns the voters at whose position a new epoch may begin, the most advanced first. Every
+// acknowledged commit is with one of any majority that suspects the primary, and so with its most advanced.
+func (r Record) Holders() []Member {
+	suspecting, majority := r.suspecting(), len(r.Voters())/2+1
+	if !r.Armed() || len(suspecting) < majority {
+		return nil
 	}
-	return Member{}, false
+	least := suspecting[len(suspecting)-majority].Vote.Position
+	return slices.DeleteFunc(suspecting, func(m Member) bool { return ComparePositions(m.Vote.Position, least) < 0 })
 }
 
 func (r *Record) beginEpoch(primary NodeID, fork Fork) {

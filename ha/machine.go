@@ -22,8 +22,10 @@ type Stored struct {
 type Local struct {
 	// Following is set while liveness holds for this epoch's primary.
 	Following bool
-	// Healthy is set while its database could take writes.
+	// Healthy is set while its database could take writes. A standby must also
+	// be able to catch up with From, one of the record's Holders.
 	Healthy bool
+	From    NodeID
 	// Position is the durable end of its journal.
 	Position stream.Position
 }

@@ -41,8 +41,10 @@ type Vote struct {
 	// that resigns. Either acknowledges nothing beyond Position.
 	Suspect  bool            `json:"suspect,omitempty"`
 	Position stream.Position `json:"position,omitzero"`
-	// Candidate is set if the voter has a whole, working database.
-	Candidate bool `json:"candidate,omitempty"`
+	// Candidate is set if the voter has a whole, working database, and can catch up with From.
+	// Should that be none of the Holders when it wins, it has to fetch from the first of them.
+	Candidate bool   `json:"candidate,omitempty"`
+	From      NodeID `json:"from,omitempty"`
 	// Successor is set by a primary that hands over to a node of its choice.
 	Successor NodeID `json:"successor,omitempty"`
 }

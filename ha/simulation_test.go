@@ -139,6 +139,9 @@ func (w *world) run(d time.Duration) {
 func (w *world) step(n *simNode) {
 	now, record := w.clock(n), n.machine.Record()
 	local := ha.Local{Following: now.Sub(n.heard[record.Epoch]) < defaults().Timeout, Healthy: !n.sick, Position: n.position}
+	if holders := record.Holders(); len(holders) > 0 {
+		local.From = holders[len(holders)-1].ID // the least that a winner may make do with
+	}
 	require.NoError(w.t, n.machine.Tick(defaults(), local, now))
 	for _, e := range n.machine.Outbox() {
 		if stored := n.machine.Stored(); stored.Log != n.saved.Log || stored.Vote != n.saved.Vote {

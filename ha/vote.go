@@ -46,7 +46,7 @@ func (m *Machine) standbyVote(local Local, now time.Time) (Vote, bool) {
 	if local.Following {
 		return Vote{}, last.Suspect && m.voteHasStood(now)
 	}
-	vote := Vote{Seq: last.Seq, Suspect: true, Position: local.Position, Candidate: local.Healthy}
+	vote := Vote{Seq: last.Seq, Suspect: true, Position: local.Position, Candidate: local.Healthy, From: local.From}
 	return vote, vote != last && !now.Before(m.promised)
 }
 

@@ -43,10 +43,15 @@ func (c *controlLink) acknowledge(ctx context.Context) error {
 // that, it syncs the journal at once.
 func (c *controlLink) confirm(ctx context.Context) error {
 	s := c.standby
+	var streaming *receiver
 	for told := (held{}); ; {
 		moved, changed, applied, decided := s.journal.Changed(), s.changed.Next(), s.replica.changed.Next(), s.cluster.changed.Next()
 		s.mu.Lock()
 		handover := c.handover
+		// A winner that was still fetching had to pass over a position that it lacked.
+		if r := s.receiver; r != nil && r != streaming && r.phase == phaseStream {
+			streaming, told = r, held{}
+		}
 		s.mu.Unlock()
 		if handover || s.replica.awaited.Load() {
 			if err := s.journal.Sync(); err != nil {

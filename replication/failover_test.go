@@ -3,7 +3,6 @@ package replication_test
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
 	"testing"
 	"time"
@@ -115,46 +114,6 @@ func TestTheWinnerFetchesWhatOnlyTheWitnessHas(t *testing.T) {
 		require.NoError(t, commit(t, r.A, -1))
 		r.A.Stop()
 		r.B.Start()
-		requireHas(t, r.Writable(), -1)
-	})
-}
-
-// pingingConn is a dialer's plain WebSocket that loses each message after its proof.
-type pingingConn struct {
-	net.Conn
-	proved bool
-}
-
-func (c *pingingConn) Write(p []byte) (int, error) {
-	const finalBinary = 0x82
-	if p[0] == finalBinary {
-		if c.proved {
-			return len(p), nil
-		}
-		c.proved = true
-	}
-	return c.Conn.Write(p)
-}
-
-func TestAFetchThatStandsStillWhilePingsFlowIsTriedAgain(t *testing.T) {
-	simulate(t, func(t *testing.T, r *rig) {
-		witness, dial := r.Add(nil), r.B.Options.Dial
-		witness.Options.Advertise, witness.Options.TLS, r.Patience = plainURL("c"), nil, 5*time.Minute
-		r.Arm()
-		r.B.Stop()
-		require.NoError(t, commit(t, r.A, -1))
-		r.A.Stop()
-
-		mended := time.Now().Add(time.Minute)
-		r.B.Options.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := dial(ctx, network, address)
-			if err == nil && r.B.Status().Epoch == 2 && time.Now().Before(mended) {
-				conn = &pingingConn{Conn: conn}
-			}
-			return conn, err
-		}
-		r.B.Start()
-		require.Equal(t, replication.StatePromoting, r.after(time.Minute).State)
 		requireHas(t, r.Writable(), -1)
 	})
 }
@@ -325,31 +284,5 @@ func TestAVoterWhoseDiskWasFullWhenFailoverWasArmedTakesItsSeatLater(t *testing.
 		require.True(t, r.after(2*time.Second).Failover.Armed)
 		r.A.Stop()
 		require.Same(t, r.B, r.Writable())
-	})
-}
-
-func TestAStandbyThatCannotCatchUpWithTheWitnessIsNotChosen(t *testing.T) {
-	simulate(t, func(t *testing.T, r *rig) {
-		witness := r.Add(nil)
-		witness.Options.JournalMaxSize, r.source.Lazy, r.Patience = 256<<10, true, 2*time.Minute
-		r.Arm()
-		r.B.Stop()
-		for range 10 {
-			r.write(0, 100<<10)
-			time.Sleep(time.Second)
-		}
-		once(r.source, enginetest.StepCapture, hang)
-		require.NoError(t, commit(t, r.A, -1)) // were it deposed, a commit that it has not captured would bar it from leading
-		r.after(0)
-		r.A.Stop()
-		r.B.Start()
-		status := r.after(time.Minute)
-		require.EqualValues(t, 1, status.Epoch)
-		require.Contains(t, status.LastError, "cannot take over: fetch the journal from c: the journal has moved on")
-
-		r.A.Start()
-		require.Same(t, r.A, r.Writable())
-		requireHas(t, r.B, -1)
-		require.Empty(t, r.B.Status().LastError)
 	})
 }

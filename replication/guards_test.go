@@ -226,6 +226,25 @@ func TestTheSupervisorTakesNoLookAtAnIdleDatabaseForProgress(t *testing.T) {
 	})
 }
 
+func TestTheSupervisorSparesAResyncThatIsSlowToBegin(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.B.Options.Tuning.Supervisor = 5 * time.Minute
+		r.Start()
+		r.Wait()
+		r.target.Damage(enginetest.Rows{3: nil})
+		r.target.On(enginetest.StepBegin, func(ctx context.Context, work *watchdog.Work) (err error) {
+			for i := 0; i < 20 && err == nil; i++ {
+				work.Advance(1)
+				err = sleep(ctx, time.Minute/2)
+			}
+			return err
+		})
+		_, err := r.B.Repair(t.Context())
+		require.NoError(t, err)
+		require.Zero(t, r.reconnects()[replication.CauseSupervisor])
+	})
+}
+
 func TestAWedgedCaptureIsRestarted(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.Start()

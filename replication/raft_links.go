@@ -57,7 +57,7 @@ func (n *Node) tick() {
 	case record.Primary == n.self.ID:
 		local.Healthy = true // it has only just been chosen
 	case s != nil:
-		local.Following, local.Healthy = s.local(record)
+		local = s.local(record)
 	}
 	n.cluster.try(func(machine *ha.Machine, now time.Time) error {
 		if machine.Record().Epoch != record.Epoch {

@@ -76,8 +76,9 @@ func (r *receiver) enter(next phase) {
 			r.copyGuard.Arm()
 		}
 		r.reviewStream(s.report.Head)
-		if s.candidacy = (candidacy{}); next == phaseStream {
-			s.linkError, s.candidacy.followed = nil, r.control.epoch
+		s.candidacy = candidacy{} // the journal may be about to change
+		if next == phaseStream {
+			s.linkError = nil
 		}
 	})
 	if next == phaseStream {

@@ -42,7 +42,7 @@ type replica struct {
 	looks   chan chan error
 	holds   chan *hold
 	changed wake.Signal
-	calling atomic.Bool // a call to the target is under way
+	calling atomic.Pointer[time.Time] // since when a call to the target is under way
 	calls   atomic.Uint64
 	awaited atomic.Bool // the primary's commits wait for this node's journal
 
@@ -114,7 +114,7 @@ func (r *replica) activity() (steps uint64, busy bool) {
 	if loader := r.look().loader; loader != nil {
 		steps, busy = loader.Activity()
 	}
-	return steps + r.calls.Load() + r.work.Count(), (busy || r.calling.Load()) && r.work.WaitingOn() == ""
+	return steps + r.calls.Load() + r.work.Count(), (busy || r.calling.Load() != nil) && r.work.WaitingOn() == ""
 }
 
 // effort is what shows that a replica is getting somewhere.
@@ -123,22 +123,28 @@ type effort struct {
 	work  uint64
 }
 
-// effort leaves out the looks at a database that has nothing to apply, which
-// would hide a stall in whatever is to bring it more.
-func (r *replica) effort() (e effort, starved bool) {
-	v, head := r.look(), r.journal.Head().Position
-	if e.place, starved = v.place(), v.whole() && head == v.holding.Position; !starved {
+// starved reports whether the replica has applied all that the journal has.
+func (r *replica) starved() bool {
+	v := r.look()
+	return v.whole() && v.holding.Position == r.journal.Head().Position
+}
+
+// effort leaves out the short looks at a starved database, which would hide
+// a stall in whatever is to bring it more.
+func (r *replica) effort() effort {
+	e, since := effort{place: r.look().place()}, r.calling.Load()
+	if !r.starved() || (since != nil && time.Since(*since) > lookPeriod) {
 		e.work = r.work.Count()
 	}
-	return e, starved
+	return e
 }
 
 // call marks a call to the target as under way until done is called.
 func (r *replica) call() (done func()) {
-	r.calling.Store(true)
+	r.calling.Store(new(time.Now()))
 	return func() {
 		r.calls.Add(1)
-		r.calling.Store(false)
+		r.calling.Store(nil)
 	}
 }
 

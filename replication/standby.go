@@ -75,7 +75,7 @@ func (s *standby) followPrimary(ctx context.Context) error {
 	crew.run(s.keepConnected)
 	crew.run(s.followEpochs)
 	crew.run(s.supervise)
-	crew.run(s.proveReach)
+	crew.run(s.campaign)
 	crew.run(func(ctx context.Context) error { s.controller.Run(ctx); return nil })
 	return crew.wait()
 }

@@ -44,7 +44,7 @@ func (n *Node) guarded(ctx context.Context, step func(context.Context) error) fu
 		h.switching, busy = n.observeSwitching()
 		h.journal = n.journal.Tail().Offset
 		if _, _, s := n.roles(); s != nil {
-			h.replica, _ = s.replica.effort()
+			h.replica = s.replica.effort()
 			busy = busy && s.replica.work.WaitingOn() == ""
 		}
 		return h, busy

@@ -39,10 +39,10 @@ func (s *standby) supervisorFired(err error) {
 
 func (s *standby) observe() (p progress, busy bool) {
 	v, head := s.replica.look(), s.journal.Head().Position
-	local, starved := s.replica.effort()
+	p.local = s.replica.effort()
 	// The journal counts only while it is what the database is waiting for.
 	// Otherwise a busy primary would hide a stuck cursor or a stuck apply.
-	if p.local = local; starved || (!v.whole() && head.Offset < v.end.Offset) {
+	if s.replica.starved() || (!v.whole() && head.Offset < v.end.Offset) {
 		p.journal = s.journal.Tail().Offset
 	}
 
