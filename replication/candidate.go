@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/replagent/replagent/ha"
 	"github.com/replagent/replagent/internal/wake"
@@ -44,27 +45,27 @@ func (s *standby) campaign(ctx context.Context) error {
 	wanted := func(record ha.Record) bool {
 		return !s.self.Witness && record.Member(s.self.ID).Vote.Suspect && len(record.Holders()) > 0
 	}
-	for {
-		if !wanted(s.cluster.record()) {
-			s.update(func() { s.candidacy = candidacy{} })
+	for s.cluster.changed.Until(ctx, func() bool { return wanted(s.cluster.record()) }) == nil && ctx.Err() == nil {
+		began := time.Now()
+		for record := s.cluster.record(); wanted(record) && ctx.Err() == nil; record = s.cluster.record() {
+			holders := record.Holders()
+			// The most advanced get a timeout in which to answer, since their last commits are lost without them.
+			if highest := holders[0].Vote.Position; time.Since(began) < s.tuning().Heartbeat.Timeout {
+				holders = slices.DeleteFunc(holders, func(m ha.Member) bool { return m.Vote.Position != highest })
+			}
+			if s.replica.look().whole() {
+				s.stand(ctx, record, holders)
+			}
+			s.cluster.rest(ctx, s.tuning().Heartbeat.Interval, record)
 		}
-		var record ha.Record
-		if err := s.cluster.changed.Until(ctx, func() bool { record = s.cluster.record(); return wanted(record) }); err != nil {
-			return err
-		}
-		if s.replica.look().whole() {
-			s.stand(ctx, record)
-		}
-		s.cluster.rest(ctx, s.tuning().Heartbeat.Interval, record)
-		if ctx.Err() != nil {
-			return nil
-		}
+		s.update(func() { s.candidacy = candidacy{} })
 	}
+	return nil
 }
 
-func (s *standby) stand(ctx context.Context, record ha.Record) {
+func (s *standby) stand(ctx context.Context, record ha.Record, holders []ha.Member) {
 	found := candidacy{epoch: record.Epoch}
-	found.holder, found.bar = s.findHolder(ctx, record)
+	found.holder, found.bar = s.findHolder(ctx, record.Primary, holders)
 	if ctx.Err() != nil || s.cluster.record().Epoch != record.Epoch {
 		return
 	}
@@ -77,30 +78,31 @@ func (s *standby) stand(ctx context.Context, record ha.Record) {
 	}
 }
 
-// findHolder returns the most advanced holder that this node can catch up with.
-func (s *standby) findHolder(ctx context.Context, record ha.Record) (ha.Member, error) {
-	holders, tuning := record.Holders(), s.tuning()
-	if i := slices.IndexFunc(holders, func(m ha.Member) bool { return m.ID == s.self.ID }); i >= 0 &&
-		holders[i].Vote.Position == holders[0].Vote.Position {
-		holders[0], holders[i] = holders[i], holders[0] // of equals, it needs no other
-	}
-	var failures []error
+// findHolder returns the most advanced of some holders that this node can catch up with.
+func (s *standby) findHolder(ctx context.Context, primary ha.NodeID, holders []ha.Member) (ha.Member, error) {
+	var failures error
 	for _, holder := range holders {
-		if s.reached(holder.Vote.Position) {
-			return holder, nil
+		if err := s.tryHolder(ctx, holder, holder.ID != primary && !holder.Witness); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("fetch the journal from %s: %w", holder.Name, err))
+			continue
 		}
-		// A standby that is further on has less to do, and may stand first.
-		if !holder.Witness && holder.ID != record.Primary && wake.After(ctx, tuning.Heartbeat.Interval/4) != nil {
-			break
+		if holder.Vote.Position != holders[0].Vote.Position {
+			s.log.Warn("standing without the most advanced voter", "position", holder.Vote.Position.String(), "error", failures)
 		}
-		trial, cancel := context.WithTimeout(ctx, tuning.Handshake+tuning.Heartbeat.Timeout)
-		err := s.fetchFrom(trial, holder, func([]byte) (bool, error) { return true, nil })
-		cancel()
-		if err == nil {
-			return holder, nil
-		}
-		failures = append(failures, fmt.Errorf("fetch the journal from %s: %w", holder.Name, err))
+		return holder, nil
 	}
-	return ha.Member{}, fmt.Errorf("this node cannot take over: %w (start the primary, or give up its last commits with `replagent promote --force`)",
-		errors.Join(failures...))
+	return ha.Member{}, fmt.Errorf("this node cannot take over: %w (start the primary, or give up its last commits with `replagent promote --force`)", failures)
+}
+
+// tryHolder checks that this node has a voter's position, or can fetch it. A rival has less to do, and may stand first.
+func (s *standby) tryHolder(ctx context.Context, holder ha.Member, rival bool) error {
+	if s.reached(holder.Vote.Position) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.tuning().engineStall())
+	defer cancel()
+	if rival {
+		_ = wake.After(ctx, s.tuning().Heartbeat.Interval/4) // if ctx has ended, the fetch says so
+	}
+	return s.fetchFrom(ctx, holder, func([]byte) (bool, error) { return true, nil })
 }

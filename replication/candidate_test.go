@@ -59,20 +59,35 @@ func TestAWinnerFetchesFromAnEqualOfAVoterThatHasDied(t *testing.T) {
 	})
 }
 
+// resignAhead stops a primary whose vote is committed, and which alone has the row -2.
+func resignAhead(t *testing.T, r *rig, c *enginetest.Member) {
+	t.Helper()
+	require.NoError(t, commit(t, r.A, -1))
+	r.B.Stop()
+	c.Stop()
+	r.source.On(enginetest.StepPing, hang)
+	require.Error(t, commit(t, r.A, -2))
+	r.B.Start()
+	c.Start()
+	require.True(t, r.after(4 * time.Second).Members[0].Suspecting)
+	r.A.Stop()
+}
+
 func TestAMajorityGoesOnWithoutTheMostAdvancedVoterIfThatHasDied(t *testing.T) {
 	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
-		require.NoError(t, commit(t, r.A, -1))
-		r.B.Stop()
-		c.Stop()
-		r.source.On(enginetest.StepPing, hang)
-		require.Error(t, commit(t, r.A, -2))
-		r.B.Start()
-		c.Start()
-		require.True(t, r.after(4 * time.Second).Members[0].Suspecting)
-		r.A.Stop()
+		resignAhead(t, r, c)
 		winner := r.Writable()
 		requireHas(t, winner, -1)
 		require.EqualValues(t, 2, winner.Status().Epoch)
+	})
+}
+
+func TestTheMostAdvancedVoterHasATimeoutInWhichToAnswer(t *testing.T) {
+	trio(t, false, func(t *testing.T, r *rig, c *enginetest.Member) {
+		resignAhead(t, r, c)
+		require.Contains(t, r.after(4*time.Second).LastError, "fetch the journal from a")
+		r.A.Start()
+		requireHas(t, r.Writable(r.A), -2)
 	})
 }
 
