@@ -53,6 +53,9 @@ func ParseFault(text string) (*Fault, error) {
 	return fault, nil
 }
 
+// Struck reports whether the fault has been used up.
+func (f *Fault) Struck() bool { return f.struck.Load() }
+
 // strikes reports, once, that a session which has sent so many frames stalls now.
 func (f *Fault) strikes(copying bool, sent int64) bool {
 	return f != nil && copying == (f.Kind != FaultStreamStall) && sent >= f.After && !f.struck.Swap(true)

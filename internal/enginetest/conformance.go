@@ -174,9 +174,7 @@ func brokenLink(s *suite) {
 
 func restartInCopy(s *suite, stop, start func()) {
 	s.fill(filledRows)
-	s.A.Options.Fault = &replication.Fault{Kind: replication.FaultCopyStall, After: 80}
-	s.Start()
-	s.Until(func(st replication.Status) bool { return st.Copy.DoneBytes > filled/2 })
+	s.StallCopy(80, filled/2)
 	stop()
 	changes := Rows{filledRows + 1: s.value(10)}
 	for key := int64(0); key < filledRows; key += filledRows / 10 {

@@ -63,10 +63,8 @@ func damagedJournal(s *suite, m *Member) {
 
 func damagedCursor(s *suite, damage func()) {
 	s.fill(4 * fewRows)
-	s.A.Options.Fault = &replication.Fault{Kind: replication.FaultCopyStall, After: 20}
 	s.B.Options.Tuning.Heartbeat.Timeout = outOfReach // it would end the stall on a loaded machine
-	s.Start()
-	s.Until(func(st replication.Status) bool { return st.Copy.DoneBytes > fewRows*valueSize })
+	s.StallCopy(20, fewRows*valueSize)
 	s.B.Stop()
 	damage()
 	s.B.Start()

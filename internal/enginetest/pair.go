@@ -30,3 +30,12 @@ func (p *Pair) Until(condition func(replication.Status) bool) replication.Status
 	p.t.Helper()
 	return p.B.Until(condition)
 }
+
+// StallCopy starts both, and returns once the copy has stalled after some chunks, and more than some bytes are
+// committed. A stall that had yet to strike would wait for a later session.
+func (p *Pair) StallCopy(chunks, bytes int64) {
+	fault := &replication.Fault{Kind: replication.FaultCopyStall, After: chunks}
+	p.A.Options.Fault = fault
+	p.Start()
+	p.Until(func(s replication.Status) bool { return fault.Struck() && s.Copy.DoneBytes > bytes })
+}

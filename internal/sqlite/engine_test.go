@@ -17,7 +17,6 @@ import (
 	"github.com/replagent/replagent/internal/check"
 	"github.com/replagent/replagent/internal/enginetest"
 	"github.com/replagent/replagent/internal/sqlite"
-	"github.com/replagent/replagent/replication"
 )
 
 const filledBytes = 4 << 20
@@ -49,11 +48,7 @@ func (p *pair) requireEqual() {
 }
 
 // stallCopy returns once the standby has committed about half of a copy.
-func (p *pair) stallCopy() {
-	p.A.Options.Fault = &replication.Fault{Kind: replication.FaultCopyStall, After: 40}
-	p.Start()
-	p.Until(func(s replication.Status) bool { return s.Copy.DoneBytes > filledBytes/2 })
-}
+func (p *pair) stallCopy() { p.StallCopy(40, filledBytes/2) }
 
 func (d *database) exec(statement string, args ...any) {
 	require.NoError(d.t, d.transact(d.t.Context(), "rwc", func(tx *sql.Tx) error {
