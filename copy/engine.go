@@ -51,6 +51,9 @@ type Request struct {
 // concurrently, for any number of standbys, and while capture runs or has
 // yet to start. Their contexts end with the link, so whatever should outlive
 // a link, such as a snapshot, is kept by Plan.ID and for a bounded time.
+//
+// A plan may be an earlier primary's, and its chunks may show commits that a
+// failover lost. Unless the Target proves its result, answer it with ErrStalePlan.
 type Source interface {
 	// Plan prepares a new copy under the given id.
 	Plan(ctx context.Context, id string, work *watchdog.Work) (Plan, error)

@@ -23,6 +23,7 @@ func FailoverConformance(t *testing.T, majority bool, newDatabase func(t *testin
 	run(t, newDatabase, map[string]func(*suite){
 		"switches over and back under writes": switchover,
 		"takes over by force":                 forced,
+		"changes primary in mid-copy":         func(s *suite) { third(s); switchoverInCopy(s) },
 		"fails over to a standby":             func(s *suite) { third(s); failover(s, majority) },
 		"resigns when its disk hangs":         func(s *suite) { witness(s); hungDisk(s) },
 		"fails over with a witness":           func(s *suite) { witness(s); failover(s, majority) },
@@ -112,6 +113,35 @@ func switchover(s *suite) {
 	w.stop()
 	s.requireAllEqual(s.A, w.acknowledged)
 	require.Less(s.t, s.Network.Sent()-before, int64(filled/2), "a database was copied again")
+}
+
+// switchoverInCopy has a third node take half of its copy from each of two primaries.
+func switchoverInCopy(s *suite) {
+	late := s.Members[2]
+	s.fill(4 * fewRows)
+	s.A.Start()
+	s.B.Start()
+	s.Wait()
+	s.A.Stop()
+	for key := range int64(100) { // so that the two databases have counted their transactions differently
+		require.NoError(s.t, s.primary.Commit(s.t.Context(), Rows{key % 10: s.value(10)}))
+	}
+	fault := &replication.Fault{Kind: replication.FaultCopyStall, After: 20}
+	s.A.Options.Fault = fault
+	s.A.Start()
+	s.Wait()
+	late.Start()
+	late.Until(func(st replication.Status) bool { return fault.Struck() && st.Copy.DoneBytes > fewRows*valueSize })
+	late.Stop()
+
+	s.promote(s.B, false)
+	changes := Rows{}
+	for key := int64(0); key < 4*fewRows; key += fewRows / 10 {
+		changes[key], changes[key+1] = s.value(10), nil
+	}
+	require.NoError(s.t, s.standby.Commit(s.t.Context(), changes))
+	late.Start()
+	s.requireAllEqual(s.B, changes)
 }
 
 func forced(s *suite) {

@@ -2,6 +2,7 @@ package enginetest
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"log/slog"
@@ -77,8 +78,10 @@ type Memory struct {
 	reached map[stream.Position]int
 	journal stream.History
 	quorum  replication.Quorum
-	fenced  bool
-	fences  int
+	// tenure names this spell as a primary, whose copies no other may go on with.
+	tenure string
+	fenced bool
+	fences int
 	// On a standby.
 	holding replication.Holding
 	staged  Rows
@@ -92,7 +95,7 @@ var (
 
 // NewMemory returns an empty database.
 func NewMemory() *Memory {
-	return &Memory{ChunkSize: copy.ChunkSize, Shown: func(Rows, bool) {}, rows: Rows{}, hooks: map[Step]Hook{}}
+	return &Memory{ChunkSize: copy.ChunkSize, Shown: func(Rows, bool) {}, rows: Rows{}, hooks: map[Step]Hook{}, tenure: rand.Text()}
 }
 
 // On sets the hook of a step, or with nil removes it.

@@ -1,6 +1,7 @@
 package enginetest
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -89,6 +90,7 @@ func (m *Memory) Plan(ctx context.Context, _ string, work *watchdog.Work) (plan 
 		plan.Parts[i].Name = fmt.Sprint("part ", i)
 	}
 	m.locked(func() {
+		plan.Meta = []byte(m.tenure)
 		for key, value := range m.rows {
 			plan.Parts[partOf(key)].Size += int64(len(value))
 		}
@@ -97,8 +99,21 @@ func (m *Memory) Plan(ctx context.Context, _ string, work *watchdog.Work) (plan 
 	return plan, err
 }
 
+// admit refuses another primary's plan, whose chunks may show commits that this one never had.
+func (m *Memory) admit(plan copy.Plan) (err error) {
+	m.locked(func() {
+		if string(plan.Meta) != m.tenure {
+			err = copy.ErrStalePlan
+		}
+	})
+	return err
+}
+
 // Read implements copy.Source. A mark is the next key to send.
 func (m *Memory) Read(ctx context.Context, req copy.Request, send func([]byte, copy.Progress) error, work *watchdog.Work) error {
+	if err := m.admit(req.Cursor.Plan); err != nil {
+		return err
+	}
 	reached, from := req.Cursor.Parts[req.Part], int64(math.MinInt64)
 	if reached.Mark != nil {
 		from, _ = binary.Varint(reached.Mark)
@@ -123,8 +138,8 @@ func (m *Memory) Read(ctx context.Context, req copy.Request, send func([]byte, c
 }
 
 // End implements copy.Source.
-func (m *Memory) End(ctx context.Context, _ copy.Cursor, work *watchdog.Work) (stream.Position, error) {
-	if err := m.before(ctx, StepEnd, work); err != nil {
+func (m *Memory) End(ctx context.Context, cursor copy.Cursor, work *watchdog.Work) (stream.Position, error) {
+	if err := cmp.Or(m.before(ctx, StepEnd, work), m.admit(cursor.Plan)); err != nil {
 		return stream.Position{}, err
 	}
 	return m.flushed(ctx)

@@ -2,6 +2,7 @@ package enginetest
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 
 	"github.com/replagent/replagent/replication"
@@ -82,7 +83,7 @@ func (m *Memory) Promote(ctx context.Context, _ stream.ClusterID, history stream
 		return err
 	}
 	m.change(func() {
-		m.holding, m.log, m.captured = replication.Holding{}, nil, 0
+		m.holding, m.log, m.captured, m.tenure = replication.Holding{}, nil, 0, rand.Text()
 		m.reached = map[stream.Position]int{history.Head().Position: 0}
 	})
 	return nil
